@@ -1,0 +1,7 @@
+//! The parts of the `scarpd` binary.
+//!
+//! The binary is the product. These modules are public only for its tests and benchmarks, and
+//! may change in any release.
+
+#[doc(hidden)]
+pub mod record;

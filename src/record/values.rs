@@ -1,0 +1,40 @@
+//! One record's values. They may be raw, so none of these types implements `Debug`.
+
+use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
+
+use super::Schema;
+
+/// A label, category or id. Short ones need no allocation.
+pub type Text = CompactString;
+
+/// What a learner may look at.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Values {
+    /// In the order of [`Schema::numbers`]. NaN is a missing value; all others are finite.
+    pub numbers: Vec<f64>,
+    /// In the order of [`Schema::categories`].
+    pub categories: Vec<Option<Text>>,
+}
+
+/// The declared parts of one record.
+#[derive(Clone, Default)]
+pub struct Record {
+    pub values: Values,
+    /// In the order of [`Schema::ids`].
+    pub ids: Vec<Option<Text>>,
+    pub label: Option<Text>,
+}
+
+impl Record {
+    /// Makes every value of `schema` missing, keeping the allocations.
+    pub fn clear(&mut self, schema: &Schema) {
+        self.values.numbers.clear();
+        self.values.numbers.resize(schema.numbers().len(), f64::NAN);
+        self.values.categories.clear();
+        self.values.categories.resize(schema.categories().len(), None);
+        self.ids.clear();
+        self.ids.resize(schema.ids().len(), None);
+        self.label = None;
+    }
+}
