@@ -1,0 +1,41 @@
+KAFKA_PORT ?= 9092
+KAFKA_DIR ?= target/kafka-$(KAFKA_PORT)
+PREFIX ?= /usr/local
+
+# OpenSSL is built from source where the system has no headers for it.
+FEATURES ?= $(shell test -n "$$OPENSSL_DIR" || pkg-config --exists openssl 2>/dev/null || echo --features vendored-openssl)
+CARGO_FLAGS = --locked $(FEATURES)
+TARGET = $(or $(CARGO_TARGET_DIR),target)
+SCRIPTS = $(shell grep -rls "^\#!.*bash" .ci scripts benches)
+
+.PHONY: help build demo test lint soak check-deploy bench install kafka-up kafka-down
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build the release binary
+	cargo build --release $(CARGO_FLAGS)
+
+demo: ## Run the demo; needs no broker and no Java
+	cargo run --release $(CARGO_FLAGS) -- demo
+
+# The broker's tests mostly wait, so more of them run at once than a small machine has cores.
+test: ## Run every test, with a real Kafka for those that need one
+	scripts/kafka fetch >/dev/null
+	cargo test $(CARGO_FLAGS) --no-run
+	scripts/kafka with cargo test $(CARGO_FLAGS) -- --include-ignored --test-threads=4
+
+lint: ## Check formatting, and run clippy and shellcheck
+	cargo fmt --check
+	shellcheck --external-sources $(SCRIPTS)
+	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+
+soak: ## Run the long fault test on a real Kafka
+	cargo test --release $(CARGO_FLAGS) --test broker --no-run
+	SCARPD_SOAK=long scripts/kafka with cargo test --release $(CARGO_FLAGS) --test broker soak -- --ignored --nocapture
+
+kafka-up: ## Start an empty Kafka on 127.0.0.1:9092 (KAFKA_PORT moves it)
+	@scripts/kafka up $(KAFKA_DIR) $(KAFKA_PORT)
+
+kafka-down: ## Stop it and delete its data
+	@scripts/kafka down $(KAFKA_DIR)
