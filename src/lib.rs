@@ -4,4 +4,8 @@
 //! may change in any release.
 
 #[doc(hidden)]
+pub mod learn;
+#[doc(hidden)]
+pub mod model;
+#[doc(hidden)]
 pub mod record;

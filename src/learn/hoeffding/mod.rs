@@ -1,0 +1,213 @@
+//! The Hoeffding tree of Domingos and Hulten (2000), with adaptive naive Bayes at its leaves.
+
+mod leaf;
+mod observed;
+mod split;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use self::leaf::Leaf;
+use self::split::{Split, Test};
+use super::learner::{Learner, Size};
+use super::region::{Interval, Set, Side};
+use super::settings::Parameters;
+use super::stored;
+use super::vocabulary::{Category, MISSING, Row, Vocabulary, Width};
+use crate::model::{By, Condition, LabelId, Lesson, Prediction, Rule};
+
+/// The tree stops growing at this product of leaves, labels and fields, whatever `max_rules` is.
+const MOST_ESTIMATORS: usize = 2_000_000;
+
+#[derive(Serialize, Deserialize)]
+enum Node {
+    Leaf(usize),
+    /// The branches are the nodes from `first` on, in the order of [`Test::branch`].
+    Fork {
+        test: Test,
+        first: usize,
+        missing: usize,
+    },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Hoeffding {
+    grace_period: u64,
+    split_confidence: f64,
+    tie_threshold: f64,
+    most_leaves: usize,
+    experts: bool,
+    width: Width,
+    labels: usize,
+    /// The root comes first. A leaf's rule has the index of its node as its id.
+    nodes: Vec<Node>,
+    leaves: Vec<Leaf>,
+    /// The leaf of the row that was last predicted, and what naive Bayes said there.
+    #[serde(skip)]
+    reached: (usize, Option<LabelId>),
+    #[serde(skip)]
+    posterior: Vec<(LabelId, f64)>,
+}
+
+impl Hoeffding {
+    pub fn new(parameters: &Parameters) -> Self {
+        Self {
+            grace_period: parameters.get("grace_period") as u64,
+            split_confidence: parameters.get("split_confidence"),
+            tie_threshold: parameters.get("tie_threshold"),
+            most_leaves: parameters.get("max_rules") as usize,
+            experts: parameters.experts,
+            width: Width::default(),
+            labels: 0,
+            nodes: Vec::new(),
+            leaves: Vec::new(),
+            reached: (0, None),
+            posterior: Vec::new(),
+        }
+    }
+
+    fn descend(&mut self, row: Row) {
+        let mut node = 0;
+        let place = loop {
+            match &self.nodes[node] {
+                Node::Leaf(place) => break *place,
+                Node::Fork { test, first, missing } => {
+                    node = first + test.branch(row).unwrap_or(*missing);
+                }
+            }
+        };
+        let leaf = &self.leaves[place];
+        let opinion = self.experts.then(|| leaf.naive_bayes(row, &mut self.posterior)).flatten();
+        self.reached = (place, opinion);
+    }
+
+    /// The leaf's best split, if the Hoeffding bound says that it is the best or nearly so.
+    fn choose_split(&self, leaf: &Leaf) -> Option<Split> {
+        let room =
+            self.most_leaves.min(MOST_ESTIMATORS / (self.labels * self.width.fields()).max(1));
+        let most_branches = (room + 1).checked_sub(self.leaves.len()).filter(|&most| most >= 2)?;
+        let (best, runner_up) = split::best_two(leaf, self.width, most_branches)?;
+        let range = libm::log2(self.labels.max(2) as f64);
+        let records = leaf.tally.total() as f64;
+        let bound = range * (libm::log(1.0 / self.split_confidence) / (2.0 * records)).sqrt();
+        (best.gain - runner_up > bound || bound < self.tie_threshold).then_some(best)
+    }
+
+    fn grow(&mut self, place: usize, Split { test, branches, .. }: Split) {
+        let weights = branches.iter().map(|tally| tally.total() as f64);
+        let missing = super::tally::first_best(weights.enumerate()).unwrap_or(0);
+        let (parent, first) = (&self.leaves[place], self.nodes.len());
+        let sides = sides(&test, missing).into_iter().zip(branches).enumerate();
+        let mut children: Vec<Leaf> =
+            sides.map(|(at, (side, tally))| parent.child(first + at, &side, tally)).collect();
+        self.nodes[parent.node] = Node::Fork { test, first, missing };
+        self.leaves[place] = children.remove(0);
+        self.nodes.push(Node::Leaf(place));
+        for child in children {
+            self.nodes.push(Node::Leaf(self.leaves.len()));
+            self.leaves.push(child);
+        }
+    }
+}
+
+/// The condition that leads down each branch.
+fn sides(test: &Test, missing: usize) -> Vec<Side> {
+    match test {
+        Test::Number { field, cut } => {
+            Interval::sides(*field, *cut, missing == 0).map(Side::Number).into()
+        }
+        Test::Category { field, listed } => {
+            let alone = listed.iter().map(|&value| (vec![value], false));
+            let sets = alone.chain([(listed.clone(), true)]).enumerate();
+            sets.map(|(at, (listed, negated))| {
+                Side::Category(Set { field: *field, listed, negated, or_missing: at == missing })
+            })
+            .collect()
+        }
+    }
+}
+
+impl Test {
+    /// None for a missing value.
+    fn branch(&self, row: Row) -> Option<usize> {
+        match self {
+            Self::Number { field, cut } => {
+                let value = row.numbers[*field];
+                (!value.is_nan()).then_some(usize::from(value > *cut))
+            }
+            Self::Category { field, listed } => {
+                let value: Category = row.categories[*field];
+                (value != MISSING).then(|| listed.binary_search(&value).unwrap_or(listed.len()))
+            }
+        }
+    }
+}
+
+impl Learner for Hoeffding {
+    fn widen(&mut self, vocabulary: &Vocabulary) {
+        (self.width, self.labels) = (vocabulary.width(), vocabulary.labels.len());
+    }
+
+    fn predict(&mut self, row: Row, prediction: &mut Prediction) -> Option<usize> {
+        self.leaves.first()?;
+        self.descend(row);
+        let (place, opinion) = self.reached;
+        let leaf = &self.leaves[place];
+        leaf.tally.answer(leaf.node as u64, leaf.label, By::Rule, self.labels, prediction);
+        if let Some(label) = opinion.filter(|_| leaf.bayes_lead >= 0) {
+            prediction.follow(label, self.posterior.iter().copied());
+        }
+        Some(place)
+    }
+
+    fn learn(&mut self, row: Row, label: LabelId, predicted: bool) -> Lesson {
+        if self.leaves.is_empty() {
+            self.nodes.push(Node::Leaf(0));
+            self.leaves.push(Leaf::root(label));
+        }
+        if !predicted {
+            self.descend(row);
+        }
+        let (place, opinion) = self.reached;
+        let leaf = &mut self.leaves[place];
+        leaf.learn(row, label, opinion);
+        let mut lesson = Lesson { label, ..Lesson::default() };
+        if leaf.since_try >= self.grace_period {
+            leaf.since_try = 0;
+            if let Some(split) = self.choose_split(&self.leaves[place]) {
+                self.grow(place, split);
+                lesson.splits = 1;
+            }
+        }
+        lesson
+    }
+
+    fn revision(&self) -> u64 {
+        self.nodes.len() as u64
+    }
+
+    fn size(&self) -> Size {
+        Size::of(self.leaves.iter().map(|leaf| leaf.region.fields()))
+    }
+
+    fn conditions(&self, place: usize, vocabulary: &Vocabulary) -> Vec<Condition> {
+        self.leaves[place].region.conditions(vocabulary)
+    }
+
+    fn describe(&self, vocabulary: &Vocabulary) -> (Vec<Rule>, Value) {
+        let names = || vocabulary.numbers.iter().map(|field| field.name.clone());
+        let rules = self.leaves.iter().map(|leaf| Rule {
+            id: leaf.node as u64,
+            label: vocabulary.labels[leaf.label as usize].clone(),
+            confidence: leaf.tally.confidence(leaf.label),
+            support: leaf.tally.count(leaf.label),
+            prototype: names().zip(leaf.means()).filter_map(|(n, mean)| Some((n, mean?))).collect(),
+            when: leaf.region.conditions(vocabulary),
+        });
+        (rules.collect(), json!({}))
+    }
+
+    fn save(&self, out: Vec<u8>) -> Vec<u8> {
+        stored::put(self, out)
+    }
+}

@@ -1,0 +1,292 @@
+//! A box: the conditions of one rule, at most one a field.
+
+use serde::{Deserialize, Serialize};
+
+use super::vocabulary::{Category, MISSING, Row, UNSEEN, Vocabulary};
+use crate::model::Condition;
+
+/// The numbers with `above < x <= at_most`. An open end is infinite.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub struct Interval {
+    pub field: usize,
+    pub above: f64,
+    pub at_most: f64,
+    pub or_missing: bool,
+}
+
+impl Interval {
+    /// The two sides of a cut.
+    pub fn sides(field: usize, cut: f64, missing_goes_low: bool) -> [Self; 2] {
+        [
+            Self { field, above: f64::NEG_INFINITY, at_most: cut, or_missing: missing_goes_low },
+            Self { field, above: cut, at_most: f64::INFINITY, or_missing: !missing_goes_low },
+        ]
+    }
+
+    #[inline]
+    pub fn passes(&self, value: f64) -> bool {
+        (value > self.above) & (value <= self.at_most) | (self.or_missing & value.is_nan())
+    }
+
+    fn and(&self, other: &Self) -> Self {
+        let (above, at_most) = (self.above.max(other.above), self.at_most.min(other.at_most));
+        Self { field: self.field, above, at_most, or_missing: self.or_missing && other.or_missing }
+    }
+
+    fn or(&self, other: &Self) -> Self {
+        let (above, at_most) = (self.above.min(other.above), self.at_most.max(other.at_most));
+        Self { field: self.field, above, at_most, or_missing: self.or_missing || other.or_missing }
+    }
+
+    fn meets(&self, other: &Self) -> bool {
+        self.above.max(other.above) < self.at_most.min(other.at_most)
+    }
+}
+
+/// The listed categories, or with `negated` all others, those never seen included.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Set {
+    pub field: usize,
+    /// In ascending order.
+    pub listed: Vec<Category>,
+    pub negated: bool,
+    pub or_missing: bool,
+}
+
+impl Set {
+    /// The listed categories, and the rest, which takes missing values.
+    pub fn sides(field: usize, mut listed: Vec<Category>) -> [Self; 2] {
+        listed.sort_unstable();
+        [false, true].map(|rest| Self {
+            field,
+            listed: listed.clone(),
+            negated: rest,
+            or_missing: rest,
+        })
+    }
+
+    #[inline]
+    pub fn passes(&self, value: Category) -> bool {
+        match value {
+            MISSING => self.or_missing,
+            _ => self.listed.binary_search(&value).is_ok() != self.negated,
+        }
+    }
+
+    fn combine(&self, other: &Self, keep: fn(bool, bool) -> bool) -> Self {
+        let negated = keep(self.negated, other.negated);
+        let mut listed = [&self.listed[..], &other.listed].concat();
+        listed.retain(|&value| keep(self.passes(value), other.passes(value)) != negated);
+        listed.sort_unstable();
+        listed.dedup();
+        let or_missing = keep(self.or_missing, other.or_missing);
+        Self { field: self.field, listed, negated, or_missing }
+    }
+
+    fn meets(&self, other: &Self) -> bool {
+        let (listing, other) = if self.negated { (other, self) } else { (self, other) };
+        listing.negated || listing.listed.iter().any(|&value| other.passes(value))
+    }
+}
+
+/// One side of a cut.
+#[derive(Clone)]
+pub enum Side {
+    Number(Interval),
+    Category(Set),
+}
+
+impl Side {
+    pub fn passes(&self, row: Row) -> bool {
+        match self {
+            Self::Number(interval) => interval.passes(row.numbers[interval.field]),
+            Self::Category(set) => set.passes(row.categories[set.field]),
+        }
+    }
+}
+
+/// Conditions stand in the order in which they were made, the most telling first.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Region {
+    pub intervals: Vec<Interval>,
+    pub sets: Vec<Set>,
+}
+
+impl Region {
+    #[inline]
+    pub fn covers(&self, row: Row) -> bool {
+        self.intervals.iter().all(|interval| interval.passes(row.numbers[interval.field]))
+            && self.sets.iter().all(|set| set.passes(row.categories[set.field]))
+    }
+
+    pub fn interval(&self, field: usize) -> Option<&Interval> {
+        self.intervals.iter().find(|interval| interval.field == field)
+    }
+
+    pub fn set(&self, field: usize) -> Option<&Set> {
+        self.sets.iter().find(|set| set.field == field)
+    }
+
+    fn meets_interval(&self, interval: &Interval) -> bool {
+        self.interval(interval.field).is_none_or(|own| own.meets(interval))
+    }
+
+    fn meets_set(&self, set: &Set) -> bool {
+        self.set(set.field).is_none_or(|own| own.meets(set))
+    }
+
+    /// Whether some record without missing values lies in both.
+    pub fn meets(&self, other: &Self) -> bool {
+        other.intervals.iter().all(|interval| self.meets_interval(interval))
+            && other.sets.iter().all(|set| self.meets_set(set))
+    }
+
+    pub fn is_parted_by(&self, sides: &[Side; 2]) -> bool {
+        sides.iter().all(|side| match side {
+            Side::Number(interval) => self.meets_interval(interval),
+            Side::Category(set) => self.meets_set(set),
+        })
+    }
+
+    pub fn narrowed(&self, side: &Side) -> Self {
+        let mut region = self.clone();
+        match side {
+            Side::Number(new) => {
+                match region.intervals.iter_mut().find(|own| own.field == new.field) {
+                    Some(own) => *own = own.and(new),
+                    None => region.intervals.push(*new),
+                }
+            }
+            Side::Category(new) => {
+                match region.sets.iter_mut().find(|own| own.field == new.field) {
+                    Some(own) => *own = own.combine(new, |a, b| a && b),
+                    None => region.sets.push(new.clone()),
+                }
+            }
+        }
+        region
+    }
+
+    /// The smallest box around both.
+    pub fn hull(&self, other: &Self) -> Self {
+        let intervals =
+            self.intervals.iter().filter_map(|own| Some(own.or(other.interval(own.field)?)));
+        let sets = self
+            .sets
+            .iter()
+            .filter_map(|own| Some(own.combine(other.set(own.field)?, |a, b| a || b)));
+        Self { intervals: intervals.collect(), sets: sets.collect() }.tidied()
+    }
+
+    /// This box, grown to cover the row. A bound that moves goes a little past the value, to a
+    /// number that is short to read.
+    pub fn grown(&self, row: Row) -> Self {
+        let mut region = self.clone();
+        for interval in &mut region.intervals {
+            let value = row.numbers[interval.field];
+            if value.is_nan() {
+                interval.or_missing = true;
+            } else if value > interval.at_most {
+                interval.at_most = readable_cut(value, value + (value - interval.at_most) / 8.0);
+            } else if value <= interval.above {
+                let slack = ((interval.above - value) / 8.0).max(value.abs() * 1e-4);
+                interval.above = readable_cut((value - slack).min(value - 1e-9), value);
+            }
+        }
+        for set in &mut region.sets {
+            match row.categories[set.field] {
+                MISSING => set.or_missing = true,
+                // It has no name to be listed under.
+                UNSEEN => {}
+                value => {
+                    let [alone, _] = Set::sides(set.field, vec![value]);
+                    *set = set.combine(&alone, |a, b| a || b);
+                }
+            }
+        }
+        region.tidied()
+    }
+
+    /// Without the conditions that every value meets.
+    pub fn tidied(mut self) -> Self {
+        self.intervals
+            .retain(|interval| interval.above.is_finite() || interval.at_most.is_finite());
+        self.sets.retain(|set| !set.negated || !set.listed.is_empty());
+        self
+    }
+
+    /// A different number for each field that is tested.
+    pub fn fields(&self) -> impl Iterator<Item = usize> {
+        let numbers = self.intervals.iter().map(|interval| 2 * interval.field);
+        numbers.chain(self.sets.iter().map(|set| 2 * set.field + 1))
+    }
+
+    pub fn conditions(&self, vocabulary: &Vocabulary) -> Vec<Condition> {
+        let finite = |bound: f64| bound.is_finite().then_some(bound);
+        let intervals = self.intervals.iter().map(|interval| Condition {
+            field: vocabulary.numbers[interval.field].name.clone(),
+            above: finite(interval.above),
+            at_most: finite(interval.at_most),
+            or_missing: interval.or_missing,
+            ..Condition::default()
+        });
+        let sets = self.sets.iter().map(|set| {
+            let field = &vocabulary.categories[set.field];
+            let mut names: Vec<_> =
+                set.listed.iter().map(|&value| field.values[usize::from(value)].clone()).collect();
+            names.sort_unstable();
+            let (one_of, not_in) =
+                if set.negated { (None, Some(names)) } else { (Some(names), None) };
+            let (field, or_missing) = (field.name.clone(), set.or_missing);
+            Condition { field, one_of, not_in, or_missing, ..Condition::default() }
+        });
+        intervals.chain(sets).collect()
+    }
+}
+
+/// The number with the fewest digits in the middle half of `low..high`, or else `low`.
+pub fn readable_cut(low: f64, high: f64) -> f64 {
+    let (middle, quarter) = (low / 2.0 + high / 2.0, (high - low) / 4.0);
+    let rounded = (0..17).filter_map(|places| format!("{middle:.places$e}").parse().ok());
+    std::iter::once(0.0)
+        .chain(rounded)
+        .find(|&cut: &f64| (cut - middle).abs() <= quarter && low <= cut && cut < high)
+        .unwrap_or(low)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cut_is_short_and_parts_its_two_values() {
+        assert_eq!(readable_cut(39.0, 40.0), 39.5);
+        assert_eq!(readable_cut(49_871.23, 50_102.9), 50_000.0);
+        assert_eq!(readable_cut(-0.3, 0.2), 0.0);
+        assert_eq!(readable_cut(1.0, 1.0_f64.next_up()), 1.0);
+    }
+
+    #[test]
+    fn sets_combine_and_meet_as_their_members_do() {
+        let lists = [vec![0], vec![1], vec![0, 1], vec![1, 2]];
+        let sets: Vec<Set> = lists.into_iter().flat_map(|listed| Set::sides(0, listed)).collect();
+        for (a, b) in sets.iter().flat_map(|a| sets.iter().map(move |b| (a, b))) {
+            let (both, either) = (a.combine(b, |a, b| a && b), a.combine(b, |a, b| a || b));
+            for value in [0, 1, 2, UNSEEN, MISSING] {
+                assert_eq!(both.passes(value), a.passes(value) && b.passes(value));
+                assert_eq!(either.passes(value), a.passes(value) || b.passes(value));
+            }
+            assert_eq!(a.meets(b), [0, 1, 2, UNSEEN].into_iter().any(|value| both.passes(value)));
+        }
+    }
+
+    #[test]
+    fn a_grown_box_covers_the_record() {
+        let interval = Interval { field: 0, above: 0.0, at_most: 1.0, or_missing: false };
+        let region = Region { intervals: vec![interval], sets: Vec::new() };
+        for value in [0.0, -1e100, 1e100, -1e-300, 1.0_f64.next_up(), f64::NAN] {
+            let row = Row { numbers: &[value], categories: &[] };
+            assert!(!region.covers(row) && region.grown(row).covers(row), "{value}");
+        }
+    }
+}

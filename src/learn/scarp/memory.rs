@@ -1,0 +1,133 @@
+//! The newest records that a rule has won.
+
+use serde::{Deserialize, Serialize};
+
+use crate::learn::tally::Tally;
+use crate::learn::vocabulary::{Category, MISSING, Row, Width};
+use crate::model::LabelId;
+
+#[derive(Clone, Copy)]
+pub struct Remembered<'a> {
+    pub row: Row<'a>,
+    pub label: LabelId,
+    /// How many records the model had learnt, this one included.
+    pub time: u64,
+}
+
+/// A ring of records. A slot is a position in the ring, and says nothing about age.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Memory {
+    width: Width,
+    capacity: usize,
+    /// The slot of the oldest record: 0 until the ring is full.
+    oldest: usize,
+    numbers: Vec<f64>,
+    categories: Vec<Category>,
+    labels: Vec<LabelId>,
+    times: Vec<u64>,
+    tally: Tally,
+}
+
+impl Memory {
+    pub fn new(width: Width, capacity: usize) -> Self {
+        Self {
+            width,
+            capacity,
+            oldest: 0,
+            numbers: Vec::new(),
+            categories: Vec::new(),
+            labels: Vec::new(),
+            times: Vec::new(),
+            tally: Tally::default(),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.labels.len()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.len() == self.capacity
+    }
+
+    pub fn tally(&self) -> &Tally {
+        &self.tally
+    }
+
+    #[inline]
+    pub fn at(&self, slot: usize) -> Remembered<'_> {
+        let Width { numbers, categories } = self.width;
+        let row = Row {
+            numbers: &self.numbers[slot * numbers..][..numbers],
+            categories: &self.categories[slot * categories..][..categories],
+        };
+        Remembered { row, label: self.labels[slot], time: self.times[slot] }
+    }
+
+    /// From the oldest to the newest.
+    pub fn records(&self) -> impl DoubleEndedIterator<Item = Remembered<'_>> + Clone {
+        (self.oldest..self.len()).chain(0..self.oldest).map(|slot| self.at(slot))
+    }
+
+    /// From the newest to the oldest.
+    pub fn newest_labels(&self) -> impl Iterator<Item = LabelId> + Clone {
+        let (newer, older) = self.labels.split_at(self.oldest);
+        newer.iter().rev().chain(older.iter().rev()).copied()
+    }
+
+    /// The record that the next one will push out.
+    pub fn leaving(&self) -> Option<Remembered<'_>> {
+        self.is_full().then(|| self.at(self.oldest))
+    }
+
+    pub fn push(&mut self, Remembered { row, label, time }: Remembered) {
+        if !self.is_full() {
+            self.numbers.extend_from_slice(row.numbers);
+            self.categories.extend_from_slice(row.categories);
+            self.labels.push(label);
+            self.times.push(time);
+            return self.tally.add(label, 1);
+        }
+        let (slot, Width { numbers, categories }) = (self.oldest, self.width);
+        self.numbers[slot * numbers..][..numbers].copy_from_slice(row.numbers);
+        self.categories[slot * categories..][..categories].copy_from_slice(row.categories);
+        self.times[slot] = time;
+        let left = std::mem::replace(&mut self.labels[slot], label);
+        if left != label {
+            self.tally.remove(left);
+            self.tally.add(label, 1);
+        }
+        self.oldest = if slot + 1 == self.capacity { 0 } else { slot + 1 };
+    }
+
+    /// A memory like this one that holds the newest of `records` instead.
+    pub fn with<'a>(&self, records: impl IntoIterator<Item = Remembered<'a>>) -> Self {
+        let mut memory = Self::new(self.width, self.capacity);
+        records.into_iter().for_each(|record| memory.push(record));
+        memory
+    }
+
+    pub fn clear(&mut self) {
+        *self = Self::new(self.width, self.capacity);
+    }
+
+    pub fn merged(&self, other: &Self) -> Self {
+        let mut records: Vec<_> = self.records().chain(other.records()).collect();
+        records.sort_by_key(|record| record.time);
+        self.with(records)
+    }
+
+    /// The new fields are missing in every record so far.
+    pub fn widen(&mut self, width: Width) {
+        fn pad<T: Copy>(cells: &[T], rows: usize, from: usize, to: usize, missing: T) -> Vec<T> {
+            let mut padded = vec![missing; rows * to];
+            for row in 0..rows {
+                padded[row * to..][..from].copy_from_slice(&cells[row * from..][..from]);
+            }
+            padded
+        }
+        let (rows, was) = (self.len(), std::mem::replace(&mut self.width, width));
+        self.numbers = pad(&self.numbers, rows, was.numbers, width.numbers, f64::NAN);
+        self.categories = pad(&self.categories, rows, was.categories, width.categories, MISSING);
+    }
+}

@@ -1,0 +1,44 @@
+//! The running mean and variance of each number field, and the distance that they give.
+
+use serde::{Deserialize, Serialize};
+
+/// The weight of a new value never falls below this, so the moments follow a drifting field.
+const LEAST_WEIGHT: f64 = 1e-4;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Moments {
+    counts: Vec<f64>,
+    pub means: Vec<f64>,
+    pub variances: Vec<f64>,
+}
+
+impl Moments {
+    pub fn widen(&mut self, numbers: usize) {
+        for column in [&mut self.counts, &mut self.means, &mut self.variances] {
+            column.resize(numbers, 0.0);
+        }
+    }
+
+    pub fn add(&mut self, numbers: &[f64]) {
+        let fields = self.counts.iter_mut().zip(&mut self.means).zip(&mut self.variances);
+        for (((count, mean), variance), &value) in fields.zip(numbers) {
+            if !value.is_nan() {
+                *count += 1.0;
+                let (weight, step) = ((1.0 / *count).max(LEAST_WEIGHT), value - *mean);
+                *mean += weight * step;
+                *variance = (1.0 - weight) * (*variance + weight * step * step);
+            }
+        }
+    }
+
+    /// What a squared difference in each field counts for. A constant field counts for nothing.
+    pub fn weights(&self) -> impl Iterator<Item = f64> {
+        self.variances.iter().map(|&variance| if variance > 1e-100 { 1.0 / variance } else { 0.0 })
+    }
+}
+
+/// Skips missing values.
+pub fn distance(a: &[f64], b: &[f64], weights: &[f64]) -> f64 {
+    let terms = a.iter().zip(b).zip(weights).map(|((a, b), weight)| (a - b) * (a - b) * weight);
+    terms.map(|term| if term > 0.0 { term } else { 0.0 }).sum()
+}

@@ -1,0 +1,172 @@
+//! The fields, labels and categories that a model has met, and records in those terms.
+//!
+//! Only learning adds to a vocabulary. A field joins at its first value, so declaring a field that
+//! no record has had changes nothing, and neither does the order of the declarations.
+
+use std::iter;
+
+use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
+
+use crate::model::LabelId;
+use crate::record::{Field, FieldType, Schema, Text, Values, limits};
+
+/// A category's place among the values of its field.
+pub type Category = u16;
+pub const MISSING: Category = Category::MAX;
+pub const UNSEEN: Category = Category::MAX - 1;
+
+/// A record in the model's own order of fields. NaN is a missing number.
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    pub numbers: &'a [f64],
+    pub categories: &'a [Category],
+}
+
+/// How many fields of each type a [`Row`] has.
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Width {
+    pub numbers: usize,
+    pub categories: usize,
+}
+
+impl Width {
+    pub fn fields(self) -> usize {
+        self.numbers + self.categories
+    }
+}
+
+type Texts = IndexSet<Text, foldhash::fast::RandomState>;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Vocabulary {
+    pub labels: Vec<Text>,
+    pub numbers: Vec<NumberField>,
+    pub categories: Vec<CategoryField>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct NumberField {
+    pub name: String,
+    pub range: Option<[f64; 2]>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct CategoryField {
+    pub name: String,
+    pub values: Texts,
+}
+
+impl Vocabulary {
+    pub fn width(&self) -> Width {
+        Width { numbers: self.numbers.len(), categories: self.categories.len() }
+    }
+
+    /// Numbers first, then categories.
+    pub fn fields(&self) -> impl Iterator<Item = (&str, FieldType)> {
+        let numbers = self.numbers.iter().map(|field| (&*field.name, FieldType::Number));
+        numbers.chain(self.categories.iter().map(|field| (&*field.name, FieldType::Category)))
+    }
+}
+
+/// Turns the values of one schema into the rows of one vocabulary.
+pub struct Encoder {
+    /// Each known field's slot in [`Values`].
+    number_slots: Vec<usize>,
+    category_slots: Vec<usize>,
+    /// Declared fields that have had no value yet, by name, with their slots.
+    waiting: Vec<(Field, usize)>,
+    labels: Texts,
+    numbers: Vec<f64>,
+    categories: Vec<Category>,
+}
+
+impl Encoder {
+    /// Fails with the reason if the schema lacks a field of the vocabulary.
+    pub fn new(vocabulary: &Vocabulary, schema: &Schema, categories: bool) -> Result<Self, String> {
+        let mut number_slots = Vec::new();
+        for (name, kind) in vocabulary.fields() {
+            match schema.find(name) {
+                Some((field, slot)) if field.kind == kind => number_slots.push(slot),
+                Some(_) => return Err(format!("the field {name:?} now has another type")),
+                None => return Err(format!("the field {name:?} is no longer declared")),
+            }
+        }
+        let category_slots = number_slots.split_off(vocabulary.numbers.len());
+        let mut waiting: Vec<_> = schema
+            .fields()
+            .filter(|(field, _)| match field.kind {
+                FieldType::Number => true,
+                FieldType::Category => categories,
+                FieldType::Id => false,
+            })
+            .filter(|(field, _)| vocabulary.fields().all(|(name, _)| name != field.name))
+            .map(|(field, slot)| (field.clone(), slot))
+            .collect();
+        waiting.sort_by(|(a, _), (b, _)| a.name.cmp(&b.name));
+        let labels = vocabulary.labels.iter().cloned().collect();
+        let (numbers, categories) = (Vec::new(), Vec::new());
+        Ok(Self { number_slots, category_slots, waiting, labels, numbers, categories })
+    }
+
+    /// The record that was last encoded.
+    pub fn row(&self) -> Row<'_> {
+        Row { numbers: &self.numbers, categories: &self.categories }
+    }
+
+    pub fn encode(&mut self, vocabulary: &Vocabulary, values: &Values) {
+        self.numbers.clear();
+        // Adding 0 makes -0 and 0 one value.
+        self.numbers.extend(self.number_slots.iter().map(|&slot| values.numbers[slot] + 0.0));
+        self.categories.clear();
+        let fields = iter::zip(&self.category_slots, &vocabulary.categories);
+        self.categories.extend(fields.map(|(&slot, field)| match &values.categories[slot] {
+            Some(text) => field.values.get_index_of(text).map_or(UNSEEN, |at| at as Category),
+            None => MISSING,
+        }));
+    }
+
+    /// The label's id, which is new if need be. None past the limit on labels.
+    pub fn admit_label(&mut self, vocabulary: &mut Vocabulary, label: &str) -> Option<LabelId> {
+        let id = self.labels.get_index_of(label).or_else(|| {
+            (self.labels.len() < limits::LABELS).then(|| {
+                vocabulary.labels.push(label.into());
+                self.labels.insert_full(label.into()).0
+            })
+        })?;
+        Some(id as LabelId)
+    }
+
+    /// Adds the new fields and categories of the record that was last encoded. If there were any,
+    /// encodes it again and returns true.
+    pub fn admit(&mut self, vocabulary: &mut Vocabulary, values: &Values) -> bool {
+        let before = self.waiting.len();
+        self.waiting.retain(|(field, slot)| {
+            let name = || field.name.clone();
+            if field.kind == FieldType::Number && !values.numbers[*slot].is_nan() {
+                vocabulary.numbers.push(NumberField { name: name(), range: field.range });
+                self.number_slots.push(*slot);
+            } else if field.kind == FieldType::Category && values.categories[*slot].is_some() {
+                vocabulary
+                    .categories
+                    .push(CategoryField { name: name(), values: Texts::default() });
+                self.category_slots.push(*slot);
+                self.categories.push(UNSEEN);
+            } else {
+                return true;
+            }
+            false
+        });
+        let mut changed = self.waiting.len() < before;
+        for (place, field) in vocabulary.categories.iter_mut().enumerate() {
+            if self.categories[place] == UNSEEN && field.values.len() < limits::CATEGORIES {
+                field.values.extend(values.categories[self.category_slots[place]].clone());
+                changed = true;
+            }
+        }
+        if changed {
+            self.encode(vocabulary, values);
+        }
+        changed
+    }
+}

@@ -1,0 +1,91 @@
+//! A model's answer to one record, and what learning from it did.
+
+use serde::{Deserialize, Serialize};
+
+/// A label's place in the order of first appearance.
+pub type LabelId = u32;
+
+/// Which state of which model gave an answer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ModelId {
+    /// Counts resets.
+    pub generation: u32,
+    pub shard: u32,
+    /// Counts the records learnt.
+    pub version: u64,
+}
+
+/// Where an answer came from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum By {
+    /// A rule that covers the record.
+    Rule,
+    /// The nearest rule, as none covers the record.
+    Nearest,
+    /// A second opinion, which overruled the rule.
+    Expert,
+}
+
+impl By {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Rule => "rule",
+            Self::Nearest => "nearest",
+            Self::Expert => "expert",
+        }
+    }
+}
+
+/// The default is the answer of a model that has no rule yet.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Prediction {
+    pub label: Option<LabelId>,
+    /// What the rules alone say.
+    pub rules_label: Option<LabelId>,
+    /// The probability of `label`.
+    pub confidence: f64,
+    /// Labels that are left out have none worth stating.
+    pub probabilities: Vec<(LabelId, f64)>,
+    pub by: Option<By>,
+    /// The id of the rule behind `rules_label`.
+    pub rule: Option<u64>,
+}
+
+impl Prediction {
+    /// Fills in an empty prediction with a rule's answer.
+    pub fn answer(&mut self, rule: u64, label: LabelId, confidence: f64, by: By) {
+        (self.label, self.rules_label) = (Some(label), Some(label));
+        (self.confidence, self.by, self.rule) = (confidence, Some(by), Some(rule));
+        self.probabilities.push((label, confidence));
+    }
+
+    /// Shares what the confidence leaves evenly among the other `labels`, if it is worth stating.
+    pub fn share_doubt(&mut self, labels: usize) {
+        let each = (1.0 - self.confidence) / labels.saturating_sub(1).max(1) as f64;
+        if each >= 5e-5 {
+            let others = (0..labels as LabelId).filter(|&other| Some(other) != self.label);
+            self.probabilities.extend(others.map(|other| (other, each)));
+        }
+    }
+
+    /// Takes a second opinion's label and probabilities in place of the rule's.
+    pub fn follow(&mut self, label: LabelId, probabilities: impl Iterator<Item = (LabelId, f64)>) {
+        self.probabilities.clear();
+        self.probabilities.extend(probabilities);
+        let own = self.probabilities.iter().find(|(known, _)| *known == label);
+        self.confidence = own.map_or(0.0, |&(_, probability)| probability);
+        if self.label.replace(label) != Some(label) {
+            self.by = Some(By::Expert);
+        }
+    }
+}
+
+/// What one learnt record did to the model.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Lesson {
+    pub label: LabelId,
+    pub splits: u32,
+    /// Changes over time that made a rule forget its older records.
+    pub drifts: u32,
+}

@@ -1,0 +1,142 @@
+//! A rule as people read it, in one form for all learners.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use crate::record::Text;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Rule {
+    pub id: u64,
+    pub label: Text,
+    pub confidence: f64,
+    /// How many records of its label stand behind the rule.
+    pub support: u64,
+    /// The rule's typical record, by the name of each number field.
+    #[serde(default)]
+    pub prototype: IndexMap<String, f64>,
+    /// At most one condition a field. A record must meet them all.
+    pub when: Vec<Condition>,
+}
+
+impl Rule {
+    pub fn in_words(&self) -> String {
+        in_words(&self.when)
+    }
+}
+
+/// A test of one field. Unknown keys are refused, as skipping one would widen the rule.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Condition {
+    pub field: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub above: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at_least: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at_most: Option<f64>,
+    #[serde(default, rename = "in", skip_serializing_if = "Option::is_none")]
+    pub one_of: Option<Vec<Text>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_in: Option<Vec<Text>>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub or_missing: bool,
+}
+
+impl Condition {
+    /// NaN is a missing value.
+    pub fn passes_number(&self, value: f64) -> bool {
+        if value.is_nan() {
+            return self.or_missing;
+        }
+        self.above.is_none_or(|bound| value > bound)
+            && self.at_least.is_none_or(|bound| value >= bound)
+            && self.at_most.is_none_or(|bound| value <= bound)
+    }
+
+    pub fn passes_category(&self, value: Option<&Text>) -> bool {
+        value.map_or(self.or_missing, |value| {
+            self.one_of.as_ref().is_none_or(|values| values.contains(value))
+                && self.not_in.as_ref().is_none_or(|values| !values.contains(value))
+        })
+    }
+
+    pub fn tests_a_number(&self) -> bool {
+        self.above.or(self.at_least).or(self.at_most).is_some()
+    }
+
+    pub fn tests_a_category(&self) -> bool {
+        self.one_of.is_some() || self.not_in.is_some()
+    }
+
+    pub fn in_words(&self) -> String {
+        let bounds = [("over", self.above), ("at least", self.at_least), ("at most", self.at_most)];
+        let mut parts: Vec<String> = bounds
+            .into_iter()
+            .filter_map(|(words, bound)| Some(format!("{words} {}", number_in_words(bound?))))
+            .collect();
+        parts.extend(self.one_of.as_ref().map(|values| values.join(" or ")));
+        parts.extend(self.not_in.as_deref().map(|values| match values {
+            [value] => format!("not {value}"),
+            _ => format!("neither {}", values.join(" nor ")),
+        }));
+        let missing = match (self.or_missing, self.not_in.is_some()) {
+            (false, _) => "",
+            (true, false) => " or missing",
+            // "Not clerk or missing" would read as excluding both.
+            (true, true) => " (or is missing)",
+        };
+        format!("{} is {}{missing}", self.field, parts.join(" and "))
+    }
+}
+
+/// The conditions as one phrase, such as "age is over 39.5, and job is clerk or missing".
+pub fn in_words(conditions: &[Condition]) -> String {
+    if conditions.is_empty() {
+        return "always".to_owned();
+    }
+    conditions.iter().map(Condition::in_words).collect::<Vec<_>>().join(", and ")
+}
+
+fn number_in_words(number: f64) -> String {
+    if number == 0.0 || (1e-6..1e16).contains(&number.abs()) {
+        number.to_string()
+    } else {
+        format!("{number:e}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn conditions(json: &str) -> Vec<Condition> {
+        serde_json::from_str(json).unwrap()
+    }
+
+    #[test]
+    fn conditions_read_as_one_phrase() {
+        let when = conditions(
+            r#"[{"field":"age","above":39.5,"at_most":60},
+                {"field":"job","in":["clerk"],"or_missing":true},
+                {"field":"town","not_in":["Ayr","Ely"]}]"#,
+        );
+        assert_eq!(
+            in_words(&when),
+            "age is over 39.5 and at most 60, and job is clerk or missing, and town is neither \
+             Ayr nor Ely"
+        );
+        assert_eq!(in_words(&[]), "always");
+    }
+
+    #[test]
+    fn only_above_leaves_out_its_bound() {
+        let when =
+            conditions(r#"[{"field":"x","above":1,"at_most":2},{"field":"x","at_least":1}]"#);
+        let passes = |x| [when[0].passes_number(x), when[1].passes_number(x)];
+        assert_eq!(passes(1.0), [false, true]);
+        assert_eq!(passes(2.0), [true, true]);
+        assert_eq!(passes(f64::NAN), [false, false]);
+    }
+}
