@@ -4,8 +4,22 @@
 //! may change in any release.
 
 #[doc(hidden)]
+pub mod cli;
+#[doc(hidden)]
+pub mod kafka;
+#[doc(hidden)]
 pub mod learn;
 #[doc(hidden)]
 pub mod model;
 #[doc(hidden)]
+pub mod observe;
+#[doc(hidden)]
+pub mod perturb;
+#[doc(hidden)]
 pub mod record;
+#[doc(hidden)]
+pub mod runtime;
+#[doc(hidden)]
+pub mod settings;
+#[doc(hidden)]
+pub mod stage;

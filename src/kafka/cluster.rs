@@ -1,0 +1,243 @@
+//! One application's names on a cluster, and the properties of its clients.
+
+use std::collections::BTreeMap;
+
+use rdkafka::ClientConfig;
+use rdkafka::error::KafkaError;
+use secrecy::{ExposeSecret, SecretString};
+
+use super::{KafkaSettings, TopicSettings};
+use crate::runtime::{Role, Topic};
+
+/// scarpd sets these itself, and a promise rests on each.
+const RESERVED: [&str; 21] = [
+    "acks",
+    "request.required.acks",
+    "allow.auto.create.topics",
+    "auto.commit.enable",
+    "auto.offset.reset",
+    "bootstrap.servers",
+    "metadata.broker.list",
+    "delivery.report.only.error",
+    "enable.auto.commit",
+    "enable.auto.offset.store",
+    "enable.idempotence",
+    "enable.partition.eof",
+    "group.id",
+    "group.instance.id",
+    "group.protocol",
+    "group.remote.assignor",
+    "isolation.level",
+    "offset.store.method",
+    "partition.assignment.strategy",
+    "test.mock.num.brokers",
+    "transactional.id",
+];
+
+/// A user's property overrides these.
+const SHARED: [(&str, &str); 4] = [
+    ("topic.metadata.refresh.interval.ms", "5000"),
+    ("reconnect.backoff.max.ms", "1000"),
+    ("socket.keepalive.enable", "true"),
+    ("socket.nagle.disable", "true"),
+];
+
+/// The limits bound memory on a backlog, however many partitions there are.
+const CONSUMER: [(&str, &str); 7] = [
+    ("session.timeout.ms", "6000"),
+    ("heartbeat.interval.ms", "1000"),
+    ("fetch.wait.max.ms", "100"),
+    ("fetch.max.bytes", "1048576"),
+    ("fetch.queue.backoff.ms", "10"),
+    ("queued.min.messages", "10000"),
+    ("queued.max.messages.kbytes", "8192"),
+];
+
+const PRODUCER: [(&str, &str); 4] = [
+    ("partitioner", "murmur2_random"),
+    ("compression.type", "lz4"),
+    ("linger.ms", "5"),
+    ("batch.size", "262144"),
+];
+
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    pub settings: KafkaSettings,
+    pub shards: u32,
+    pub late_labels: bool,
+    pub allow_compacted: bool,
+    names: BTreeMap<Topic, String>,
+    properties: BTreeMap<String, SecretString>,
+}
+
+impl Cluster {
+    pub fn new(
+        settings: &KafkaSettings,
+        topics: &TopicSettings,
+        shards: u32,
+        late_labels: bool,
+    ) -> Result<Self, String> {
+        if settings.application_id.is_empty() {
+            return Err("kafka.application_id is not set: pass the settings with `-c FILE`, or \
+                        give this stream a short name there, such as \"loans\""
+                .into());
+        }
+        check_name("kafka.application_id", &settings.application_id, 200)?;
+        if settings.brokers.trim().is_empty() {
+            return Err("kafka.brokers is empty: list host:port pairs, parted by commas".into());
+        }
+        let cluster = Self {
+            settings: settings.clone(),
+            shards,
+            late_labels,
+            allow_compacted: topics.allow_compacted,
+            names: names(&settings.application_id, topics)?,
+            properties: properties(settings)?,
+        };
+        // librdkafka's own message would quote the value.
+        match cluster.client().create_native_config() {
+            Err(KafkaError::ClientConfig(_, reason, name, value)) => {
+                let reason = reason.replace(&format!("\"{value}\""), "given");
+                Err(format!("librdkafka refuses the property {name:?}: {reason}"))
+            }
+            Err(_) => Err("a Kafka property holds a zero byte: remove it".into()),
+            Ok(_) => Ok(cluster),
+        }
+    }
+
+    pub fn name(&self, topic: Topic) -> &str {
+        &self.names[&topic]
+    }
+
+    pub fn group(&self, role: Role) -> String {
+        format!("{}.{role}", self.settings.application_id)
+    }
+
+    /// What every transactional id of the role starts with.
+    pub fn transactional_prefix(&self, role: Role) -> String {
+        format!("{}.", self.group(role))
+    }
+
+    /// The topics that the role consumes as a group.
+    pub fn inputs(&self, role: Role) -> &'static [Topic] {
+        match role {
+            Role::Perturb if self.late_labels => &[Topic::Raw, Topic::Labels],
+            Role::Perturb => &[Topic::Raw],
+            Role::Learn => &[Topic::Privacy],
+        }
+    }
+
+    /// The topics that the role writes. It also reads the checkpoints back.
+    pub fn outputs(&self, role: Role) -> &'static [Topic] {
+        match role {
+            Role::Perturb => &[Topic::Privacy, Topic::DeadLetters, Topic::Checkpoints],
+            Role::Learn => &[Topic::Predictions, Topic::Models, Topic::Checkpoints],
+        }
+    }
+
+    pub fn client(&self) -> ClientConfig {
+        self.configure(&[])
+    }
+
+    /// A consumer that commits nothing by itself, and never skips to another offset.
+    pub fn consumer(&self, group: &str) -> ClientConfig {
+        let mut config = self.configure(&CONSUMER);
+        config
+            .set("group.id", group)
+            .set("group.protocol", "classic")
+            .set("enable.auto.commit", "false")
+            .set("enable.auto.offset.store", "false")
+            .set("enable.partition.eof", "true")
+            .set("auto.offset.reset", "error")
+            .set("isolation.level", "read_committed");
+        config
+    }
+
+    pub fn producer(&self) -> ClientConfig {
+        let mut config = self.configure(&PRODUCER);
+        config.set("enable.idempotence", "true").set("delivery.report.only.error", "true");
+        config
+    }
+
+    pub fn transactional_producer(&self, id: &str) -> ClientConfig {
+        let mut config = self.producer();
+        if config.get("transaction.timeout.ms").is_none() {
+            config.set("transaction.timeout.ms", "10000");
+        }
+        config.set("transactional.id", id);
+        config
+    }
+
+    fn configure(&self, defaults: &[(&str, &str)]) -> ClientConfig {
+        let mut config = ClientConfig::new();
+        config.set("client.id", format!("scarpd.{}", self.settings.application_id));
+        for (name, value) in SHARED.iter().chain(defaults) {
+            config.set(*name, *value);
+        }
+        for (name, value) in &self.properties {
+            // Of two spellings librdkafka would take either, so the user's must replace ours.
+            let name = match name.as_str() {
+                "compression.codec" => "compression.type",
+                "queue.buffering.max.ms" => "linger.ms",
+                name => name,
+            };
+            config.set(name, value.expose_secret());
+        }
+        config.set("bootstrap.servers", &self.settings.brokers);
+        config.set("allow.auto.create.topics", "false");
+        config
+    }
+}
+
+fn check_name(key: &str, name: &str, most: usize) -> Result<(), String> {
+    let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    if (1..=most).contains(&name.len()) && name.bytes().all(legal) && name != "." && name != ".." {
+        return Ok(());
+    }
+    Err(format!("{key} is {name:?}: use 1 to {most} letters, digits, dots, hyphens or underscores"))
+}
+
+fn names(application: &str, topics: &TopicSettings) -> Result<BTreeMap<Topic, String>, String> {
+    let mut names = BTreeMap::new();
+    for (topic, given) in [
+        (Topic::Raw, &topics.raw),
+        (Topic::Labels, &topics.labels),
+        (Topic::Privacy, &topics.privacy),
+        (Topic::Predictions, &topics.predictions),
+        (Topic::Models, &topics.models),
+        (Topic::DeadLetters, &topics.dead_letters),
+        (Topic::Checkpoints, &topics.checkpoints),
+    ] {
+        let name = given.clone().unwrap_or_else(|| format!("{application}.{topic}"));
+        check_name(&format!("topics.{topic}"), &name, 249)?;
+        if let Some((other, _)) = names.iter().find(|(_, taken)| **taken == name) {
+            return Err(format!(
+                "topics.{other} and topics.{topic} are both {name:?}: give each its own topic"
+            ));
+        }
+        names.insert(topic, name);
+    }
+    Ok(names)
+}
+
+fn properties(settings: &KafkaSettings) -> Result<BTreeMap<String, SecretString>, String> {
+    let mut all = settings.properties.clone();
+    for (name, path) in &settings.property_files {
+        let value = std::fs::read_to_string(path).map_err(|error| {
+            format!("cannot read {path:?}, the file of the Kafka property {name}: {error}")
+        })?;
+        if all.insert(name.clone(), value.trim_end_matches(['\r', '\n']).into()).is_some() {
+            return Err(format!(
+                "{name} is in both kafka.properties and kafka.property_files: remove one"
+            ));
+        }
+    }
+    // librdkafka also takes a topic's property with this prefix.
+    let reserved = |name: &&String| RESERVED.contains(&name.trim_start_matches("topic."));
+    match all.keys().find(reserved) {
+        Some(name) => Err(format!(
+            "the Kafka property {name} is scarpd's own to set, as its promises rest on it: remove it"
+        )),
+        None => Ok(all),
+    }
+}

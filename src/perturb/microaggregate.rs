@@ -1,0 +1,98 @@
+//! Claim: each published tuple of sensitive values is shared by at least `window` records. The
+//! groups are of similar records, so a value's approximate size is disclosed.
+//!
+//! The grouping is MDAV (Domingo-Ferrer and Torra), over all sensitive numbers together.
+
+use std::collections::BTreeMap;
+
+use super::window::Window;
+
+/// One row for each record of the batch.
+pub fn publish(batch: &Window, least: usize, out: &mut Vec<f64>) {
+    let columns = batch.columns;
+    out.resize(batch.values.len(), f64::NAN);
+    let points = Points::standardised(batch);
+    // A tuple is shared only among records that lack the same fields.
+    let mut kinds = BTreeMap::<Vec<bool>, Vec<usize>>::new();
+    for (place, row) in batch.rows().enumerate() {
+        kinds.entry(row.iter().map(|value| value.is_nan()).collect()).or_default().push(place);
+    }
+    for places in kinds.into_values().filter(|places| places.len() >= least) {
+        for group in points.groups(places, least) {
+            for column in 0..columns {
+                let sum: f64 =
+                    group.iter().map(|place| batch.values[place * columns + column]).sum();
+                for place in &group {
+                    out[place * columns + column] = sum / group.len() as f64;
+                }
+            }
+        }
+    }
+}
+
+struct Points {
+    values: Vec<f64>,
+    columns: usize,
+}
+
+impl Points {
+    fn standardised(batch: &Window) -> Self {
+        let columns = batch.columns;
+        let mut values = vec![0.0; batch.values.len()];
+        for column in 0..columns {
+            let mean = batch.mean(column, 1);
+            let squares: f64 = batch.present(column).map(|x| (x - mean) * (x - mean)).sum();
+            let deviation = (squares / batch.present(column).count() as f64).sqrt();
+            for (place, row) in batch.rows().enumerate() {
+                let score = (row[column] - mean) / deviation;
+                values[place * columns + column] = if score.is_finite() { score } else { 0.0 };
+            }
+        }
+        Self { values, columns }
+    }
+
+    fn point(&self, place: usize) -> &[f64] {
+        &self.values[place * self.columns..][..self.columns]
+    }
+
+    fn distance(&self, place: usize, to: &[f64]) -> f64 {
+        self.point(place).iter().zip(to).map(|(a, b)| (a - b) * (a - b)).sum()
+    }
+
+    /// Groups of `least` from the outside in; the last takes what is left over.
+    fn groups(&self, mut left: Vec<usize>, least: usize) -> Vec<Vec<usize>> {
+        let mut groups = Vec::new();
+        let mut previous_seed = None;
+        while left.len() >= 2 * least {
+            // Seeds come in pairs: the farthest from the centre, then the farthest from that.
+            let seed = match previous_seed {
+                None => self.farthest(&left, &self.centre(&left)),
+                Some(seed) => self.farthest(&left, self.point(seed)),
+            };
+            previous_seed = previous_seed.xor(Some(seed));
+            groups.push(self.take_nearest(&mut left, seed, least));
+        }
+        groups.push(left);
+        groups
+    }
+
+    fn centre(&self, places: &[usize]) -> Vec<f64> {
+        let sum =
+            |column: usize| places.iter().map(|&place| self.point(place)[column]).sum::<f64>();
+        (0..self.columns).map(|column| sum(column) / places.len() as f64).collect()
+    }
+
+    fn farthest(&self, places: &[usize], from: &[f64]) -> usize {
+        let distances = places.iter().map(|&place| (self.distance(place, from), place));
+        distances.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(0, |(_, place)| place)
+    }
+
+    /// Both lists stay in the batch's order, so no sum depends on how the selection shuffles.
+    fn take_nearest(&self, left: &mut Vec<usize>, seed: usize, count: usize) -> Vec<usize> {
+        // The bits of numbers that are not negative sort as the numbers do.
+        let rank = |&place: &usize| (self.distance(place, self.point(seed)).to_bits(), place);
+        let mut ranked: Vec<_> = left.iter().map(rank).collect();
+        let last = *ranked.select_nth_unstable(count - 1).1;
+        left.extract_if(.., |place| rank(place) <= last).collect()
+    }
+}

@@ -1,0 +1,25 @@
+//! What a method sees: the sensitive numbers of the records that are held, and nothing else.
+
+/// One row for each record, one column for each sensitive number. NaN is a missing value.
+pub struct Window<'a> {
+    pub values: &'a [f64],
+    pub columns: usize,
+    /// The offsets of the first and the last record.
+    pub offsets: [i64; 2],
+}
+
+impl Window<'_> {
+    pub fn rows(&self) -> impl Iterator<Item = &[f64]> {
+        self.values.chunks_exact(self.columns)
+    }
+
+    pub fn present(&self, column: usize) -> impl Iterator<Item = f64> {
+        self.rows().map(move |row| row[column]).filter(|value| !value.is_nan())
+    }
+
+    /// NaN if fewer than `least` values are present.
+    pub fn mean(&self, column: usize, least: usize) -> f64 {
+        let (sum, count) = self.present(column).fold((0.0, 0), |(sum, n), x| (sum + x, n + 1));
+        if count >= least { sum / count as f64 } else { f64::NAN }
+    }
+}

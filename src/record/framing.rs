@@ -1,0 +1,43 @@
+//! What serializers put around a record: a schema registry's prefix, and Connect's schema.
+
+use serde_json::Value;
+
+use super::{Code, limits};
+
+const CONNECT_DECIMAL: &str = "org.apache.kafka.connect.data.Decimal";
+
+/// The text of a message, without a registry's prefix or a byte order mark.
+pub fn text(message: &[u8]) -> Result<&str, Code> {
+    if message.len() > limits::RECORD_BYTES {
+        return Err(Code::TooLarge);
+    }
+    let body = match message {
+        [0, _, _, _, _, body @ ..] | [0xEF, 0xBB, 0xBF, body @ ..] => body,
+        body => body,
+    };
+    str::from_utf8(body).map_err(|_| Code::NotUtf8)
+}
+
+/// Names the format of a message that did not read as a JSON object, where its bytes show one.
+pub fn explain(message: &[u8], code: Code) -> Code {
+    let is_binary = |bytes: &[u8]| bytes.iter().any(|&b| b < 0x20 && !b.is_ascii_whitespace());
+    match message {
+        _ if !matches!(code, Code::NotJson | Code::NotUtf8 | Code::NotAnObject) => code,
+        [0, _, _, _, _, b'{', b'"', ..] | [b'{', b'"', ..] => code,
+        // A registry's prefix, then Avro's container and single-object marks.
+        [0, _, _, _, _, ..] | [b'O', b'b', b'j', 1, ..] | [0xC3, 1, ..] => Code::AvroOrProtobuf,
+        _ if is_binary(message) => Code::Binary,
+        _ => code,
+    }
+}
+
+/// Whether the record's own Connect schema says that the field under `key` is a decimal. Its
+/// base64 can pass for a number, as "1234" does.
+pub fn declares_decimal(json: &str, key: &str) -> bool {
+    fn search(schema: &Value, key: &str) -> bool {
+        (schema["name"] == CONNECT_DECIMAL && schema["field"] == key)
+            || schema["fields"].as_array().is_some_and(|all| all.iter().any(|one| search(one, key)))
+    }
+    json.contains(CONNECT_DECIMAL)
+        && serde_json::from_str::<Value>(json).is_ok_and(|record| search(&record["schema"], key))
+}

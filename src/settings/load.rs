@@ -1,0 +1,89 @@
+//! The file, then the environment, then `--set`; and errors that name the key, not its value.
+
+use std::path::PathBuf;
+
+use config::{Config, ConfigError, File, FileFormat, Value};
+
+use super::{Invalid, Settings};
+
+const ENVIRONMENT_PREFIX: &str = "SCARPD__";
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Sources {
+    /// The settings file, in TOML
+    #[arg(short = 'c', long = "config", value_name = "FILE", global = true, env = "SCARPD_CONFIG")]
+    pub file: Option<PathBuf>,
+    /// Override one setting, such as kafka.brokers=localhost:9092
+    #[arg(long = "set", value_name = "KEY=VALUE", global = true)]
+    pub overrides: Vec<String>,
+}
+
+impl Sources {
+    pub fn load(&self) -> Result<Settings, Invalid> {
+        let toml = match &self.file {
+            Some(path) => std::fs::read_to_string(path).map_err(|error| {
+                Invalid(format!("cannot read the settings in {path:?} as UTF-8 text: {error}"))
+            })?,
+            None => String::new(),
+        };
+        let environment = std::env::vars_os().filter_map(|(name, value)| {
+            let key = name.to_str()?.strip_prefix(ENVIRONMENT_PREFIX)?.replace("__", ".");
+            Some(format!("{}={}", key.to_lowercase(), value.to_string_lossy()))
+        });
+        Settings::parse(&toml, environment.chain(self.overrides.iter().cloned()))
+    }
+}
+
+impl Settings {
+    /// Each override is `KEY=VALUE`, and a later one wins.
+    pub fn parse(toml: &str, overrides: impl IntoIterator<Item = String>) -> Result<Self, Invalid> {
+        let mut builder = Config::builder().add_source(File::from_str(toml, FileFormat::Toml));
+        for assignment in overrides {
+            let Some((key, value)) = assignment.split_once('=') else {
+                return Err(Invalid("--set takes KEY=VALUE, as in perturb.window=10".into()));
+            };
+            builder = builder
+                .set_override(key.trim(), override_value(value))
+                .map_err(|_| Invalid(format!("{key:?} is not the key of a setting")))?;
+        }
+        let config = builder.build().map_err(|error| Invalid(syntax_error(&error)))?;
+        serde_path_to_error::deserialize(config)
+            .map_err(|error| Invalid(key_error(&error.path().to_string(), error.inner())))
+    }
+}
+
+/// A list or a table is TOML. Anything else is text, which the key's type then converts.
+fn override_value(text: &str) -> Value {
+    let as_toml = || {
+        let source = File::from_str(&format!("value = {text}"), FileFormat::Toml);
+        Config::builder().add_source(source).build().ok()?.get("value").ok()
+    };
+    text.starts_with(['[', '{']).then(as_toml).flatten().unwrap_or_else(|| text.into())
+}
+
+/// The parser quotes the line at fault, which may hold a password.
+fn syntax_error(error: &ConfigError) -> String {
+    let message = error.to_string();
+    let lines = message.lines().filter(|line| !line.is_empty() && !line.contains(" |"));
+    format!("the settings are not valid: {}", lines.collect::<Vec<_>>().join(": "))
+}
+
+fn key_error(key: &str, error: &ConfigError) -> String {
+    match error {
+        ConfigError::At { error, .. } => key_error(key, error),
+        ConfigError::Type { expected, .. } => format!("the setting {key} must be {expected}"),
+        ConfigError::Message(message) if message.starts_with("unknown field") => {
+            // serde lists the unknown name, then the known ones, each between backticks.
+            let mut names = message.split('`').skip(1).step_by(2);
+            let unknown = names.next().unwrap_or_default();
+            let table = key.strip_suffix(unknown).unwrap_or_default();
+            let likeness = |known: &&str| strsim::jaro_winkler(&unknown.to_lowercase(), known);
+            let nearest = names.max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+            format!(
+                "there is no setting {key}: the nearest is {table}{}",
+                nearest.unwrap_or("none")
+            )
+        }
+        _ => format!("the setting {key} is wrong: {error}"),
+    }
+}

@@ -1,0 +1,61 @@
+//! Loads and composes the settings. Each part of scarpd owns the type of its own table.
+
+mod load;
+
+use serde::Deserialize;
+
+use crate::kafka::{Cluster, KafkaSettings, TopicSettings};
+use crate::learn::LearnerSettings;
+use crate::observe::{HttpSettings, LogSettings};
+use crate::perturb::PerturbSettings;
+use crate::record::{Field, RecordSettings, Schema};
+use crate::stage::LabelSettings;
+pub use load::Sources;
+
+/// Wrong settings or usage, which ends the process with exit status 2.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(pub String);
+
+/// Loading checks the keys and their types. Each command then checks the tables that it uses.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct Settings {
+    pub kafka: KafkaSettings,
+    pub topics: TopicSettings,
+    pub record: RecordSettings,
+    pub fields: Vec<Field>,
+    pub perturb: PerturbSettings,
+    pub learner: LearnerSettings,
+    pub labels: Option<LabelSettings>,
+    pub http: HttpSettings,
+    pub log: LogSettings,
+}
+
+impl Settings {
+    /// Checks the fields and every table that refers to them.
+    pub fn schema(&self) -> Result<Schema, Invalid> {
+        let schema = Schema::new(self.fields.clone()).map_err(Invalid)?;
+        if schema.numbers().is_empty() && schema.categories().is_empty() {
+            return Err(Invalid(
+                "the settings declare no number or category in [[fields]]: draft them with \
+                 `scarpd init DATA > scarpd.toml`, and pass `-c scarpd.toml`"
+                    .into(),
+            ));
+        }
+        self.record.check(&schema).map_err(Invalid)?;
+        self.perturb.check(&schema).map_err(Invalid)?;
+        self.learner.check(&schema).map_err(Invalid)?;
+        self.labels.iter().try_for_each(|labels| labels.check(&schema)).map_err(Invalid)?;
+        Ok(schema)
+    }
+
+    /// Checks `[kafka]` and `[topics]`, and reads `kafka.property_files`.
+    pub fn cluster(&self) -> Result<Cluster, Invalid> {
+        let (shards, labels) = (self.learner.shards, self.labels.is_some());
+        Cluster::new(&self.kafka, &self.topics, shards, labels).map_err(Invalid)
+    }
+}
+
+#[cfg(test)]
+mod tests;

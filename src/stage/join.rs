@@ -1,0 +1,236 @@
+//! Joins records with labels that come later. It forgets by count, never by the clock, so it is a
+//! function of the privacy partition like the model.
+
+use hashlink::LinkedHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::{LabelOutcome, Step};
+use crate::model::LabelId;
+use crate::record::{Field, Record, Schema, Text, Values};
+
+/// How many finished ids are remembered, to tell a repeated or late label from an early one.
+const FINISHED: usize = 100_000;
+
+/// The `[labels]` table.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct LabelSettings {
+    /// The id field that a record and its label share.
+    pub id: String,
+    #[serde(default = "LabelSettings::default_max_pending")]
+    pub max_pending: usize,
+    #[serde(default = "LabelSettings::default_sample")]
+    pub sample: f64,
+    /// A JSON pointer to the object inside a label's envelope.
+    #[serde(default)]
+    pub root: String,
+}
+
+impl LabelSettings {
+    pub fn new(id: impl Into<String>) -> Self {
+        let (max_pending, sample) = (Self::default_max_pending(), Self::default_sample());
+        Self { id: id.into(), max_pending, sample, root: String::new() }
+    }
+
+    fn default_max_pending() -> usize {
+        100_000
+    }
+
+    fn default_sample() -> f64 {
+        1.0
+    }
+
+    pub fn check(&self, schema: &Schema) -> Result<(), String> {
+        if !schema.ids().iter().any(|field| field.name == self.id) {
+            let id = &self.id;
+            Err(format!("labels.id is {id:?}: declare a field of that name with type = \"id\""))
+        } else if !(1..=10_000_000).contains(&self.max_pending) {
+            Err("labels.max_pending must be from 1 to 10000000".into())
+        } else if !(self.sample > 0.0 && self.sample <= 1.0) {
+            Err("labels.sample must be above 0 and at most 1".into())
+        } else if !self.root.is_empty() && !self.root.starts_with('/') {
+            Err("labels.root must be a JSON pointer, such as \"/payload\"".into())
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn slot(&self, schema: &Schema) -> usize {
+        schema.find(&self.id).expect("the settings' check asks for this field").1
+    }
+
+    /// Whether `sample` keeps the id, as it stands on the privacy topic.
+    pub(super) fn samples(&self, id: &str) -> bool {
+        self.sample >= 1.0 || Key::of(id).is_within(self.sample)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+struct Key([u8; 8], [u8; 8]);
+
+impl Key {
+    fn of(id: &str) -> Self {
+        let hash = blake3::hash(id.as_bytes());
+        let words = hash.as_bytes().as_chunks().0;
+        Self(words[0], words[1])
+    }
+
+    fn is_within(self, share: f64) -> bool {
+        u64::from_le_bytes(self.1) as f64 <= share * u64::MAX as f64
+    }
+}
+
+/// What was predicted when the record came.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Guess {
+    pub predicted: Option<LabelId>,
+    pub by_rules: Option<LabelId>,
+}
+
+/// A record whose label has come.
+pub(super) struct Arrival {
+    pub values: Values,
+    pub guess: Guess,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Waiting {
+    guess: Guess,
+    time: Option<i64>,
+    /// Packed, which takes under half the memory of [`Values`].
+    #[serde(with = "serde_bytes")]
+    values: Box<[u8]>,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+enum Finished {
+    Labelled,
+    Evicted,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Join {
+    #[serde(skip)]
+    slot: usize,
+    #[serde(skip)]
+    most: usize,
+    #[serde(skip)]
+    sample: f64,
+    /// The names of the numbers and the categories in the packed values.
+    layout: [Vec<String>; 2],
+    records: LinkedHashMap<Key, Waiting>,
+    labels: LinkedHashMap<Key, Text>,
+    finished: LinkedHashMap<[u8; 8], Finished>,
+}
+
+impl Join {
+    pub fn new(settings: &LabelSettings, schema: &Schema) -> Self {
+        Self::default().adopt(settings, schema)
+    }
+
+    /// Carries what is held over to these settings. A field that is new is missing in it.
+    pub fn adopt(mut self, settings: &LabelSettings, schema: &Schema) -> Self {
+        let names = |fields: &[Field]| fields.iter().map(|field| field.name.clone()).collect();
+        let layout: [Vec<String>; 2] = [names(schema.numbers()), names(schema.categories())];
+        if layout != self.layout {
+            let [numbers, categories] = [0, 1].map(|kind| {
+                let old_slot = |name| self.layout[kind].iter().position(|old| old == name);
+                layout[kind].iter().map(old_slot).collect::<Vec<_>>()
+            });
+            for waiting in self.records.values_mut() {
+                let old = unpack(&waiting.values);
+                waiting.values = pack(&Values {
+                    numbers: numbers
+                        .iter()
+                        .map(|s| s.map_or(f64::NAN, |s| old.numbers[s]))
+                        .collect(),
+                    categories: categories.iter().map(|s| old.categories[(*s)?].clone()).collect(),
+                });
+            }
+        }
+        let (slot, most, sample) = (settings.slot(schema), settings.max_pending, settings.sample);
+        Self { slot, most, sample, layout, ..self }
+    }
+
+    pub fn pending(&self) -> (usize, usize) {
+        (self.records.len(), self.labels.len())
+    }
+
+    /// Holds an unlabelled record, unless its label came first: that is returned.
+    pub fn record(
+        &mut self,
+        record: &Record,
+        guess: Guess,
+        time: Option<i64>,
+        step: &mut Step,
+    ) -> Option<Text> {
+        let key = Key::of(record.ids[self.slot].as_ref()?);
+        let early = self.labels.remove(&key);
+        if record.label.is_some() {
+            step.label = early.map(|_| LabelOutcome::Duplicate);
+            self.records.remove(&key);
+            self.finish(key, Finished::Labelled);
+            return None;
+        }
+        if early.is_some() {
+            (step.label, step.delay) = (Some(LabelOutcome::Matched), Some(0));
+            self.finish(key, Finished::Labelled);
+        } else if key.is_within(self.sample) {
+            // An id that comes again replaces its earlier record.
+            self.records.insert(key, Waiting { guess, time, values: pack(&record.values) });
+            while self.records.len() > self.most
+                && let Some((oldest, _)) = self.records.pop_front()
+            {
+                self.finish(oldest, Finished::Evicted);
+                step.evicted += 1;
+            }
+        }
+        early
+    }
+
+    pub fn label(
+        &mut self,
+        id: &str,
+        label: &str,
+        time: Option<i64>,
+        step: &mut Step,
+    ) -> Option<Arrival> {
+        let key = Key::of(id);
+        if let Some(waiting) = self.records.remove(&key) {
+            step.label = Some(LabelOutcome::Matched);
+            step.delay = time.zip(waiting.time).map(|(to, from)| to.saturating_sub(from).max(0));
+            self.finish(key, Finished::Labelled);
+            return Some(Arrival { values: unpack(&waiting.values), guess: waiting.guess });
+        }
+        step.label = Some(match self.finished.get(&key.0) {
+            Some(Finished::Labelled) => LabelOutcome::Duplicate,
+            Some(Finished::Evicted) => LabelOutcome::Late,
+            None if self.labels.contains_key(&key) => LabelOutcome::Duplicate,
+            None => {
+                self.labels.insert(key, label.into());
+                while self.labels.len() > self.most {
+                    self.labels.pop_front();
+                    step.unmatched += 1;
+                }
+                LabelOutcome::Early
+            }
+        });
+        None
+    }
+
+    fn finish(&mut self, key: Key, how: Finished) {
+        self.finished.insert(key.0, how);
+        if self.finished.len() > FINISHED {
+            self.finished.pop_front();
+        }
+    }
+}
+
+fn pack(values: &Values) -> Box<[u8]> {
+    let packed = postcard::to_extend(values, Vec::with_capacity(512));
+    packed.expect("every part has a known length").as_slice().into()
+}
+
+fn unpack(bytes: &[u8]) -> Values {
+    postcard::from_bytes(bytes).expect("these bytes came from pack, under a checkpoint's hash")
+}

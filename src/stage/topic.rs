@@ -1,0 +1,47 @@
+//! The topics by their part, whatever they are named on a cluster.
+
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Topic {
+    Raw,
+    Labels,
+    Privacy,
+    Predictions,
+    Models,
+    DeadLetters,
+    Checkpoints,
+}
+
+impl Topic {
+    pub fn partition(self, index: i32) -> Partition {
+        Partition { topic: self, index }
+    }
+}
+
+/// Its key in `[topics]`.
+impl fmt::Display for Topic {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Raw => "raw",
+            Self::Labels => "labels",
+            Self::Privacy => "privacy",
+            Self::Predictions => "predictions",
+            Self::Models => "models",
+            Self::DeadLetters => "dead_letters",
+            Self::Checkpoints => "checkpoints",
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Partition {
+    pub topic: Topic,
+    pub index: i32,
+}
+
+impl fmt::Display for Partition {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "partition {} of the {} topic", self.index, self.topic)
+    }
+}
