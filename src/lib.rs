@@ -6,6 +6,8 @@
 #[doc(hidden)]
 pub mod cli;
 #[doc(hidden)]
+pub mod daemon;
+#[doc(hidden)]
 pub mod kafka;
 #[doc(hidden)]
 pub mod learn;

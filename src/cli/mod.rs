@@ -1,5 +1,8 @@
 //! The command line. Each command has a file, which parses, calls and prints.
 
+mod reset;
+mod run;
+
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -20,6 +23,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the daemon
+    Run(run::Run),
+    /// Go on after a stop; says what it would do, and acts with --execute
+    Reset(reset::Reset),
     /// Check the settings
     Validate,
 }
@@ -29,6 +36,8 @@ impl Cli {
         let settings = self.sources.load()?;
         settings.log.start();
         match self.command {
+            Command::Run(command) => command.run(&settings),
+            Command::Reset(command) => command.run(&settings),
             Command::Validate => Ok(settings.schema().map(drop)?),
         }
     }

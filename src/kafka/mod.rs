@@ -1,7 +1,26 @@
 //! The runtime's log on rdkafka, and topic administration. Nothing else uses rdkafka.
 
+mod admin;
 mod cluster;
+mod connection;
+mod embedded;
+mod feeder;
+mod inspector;
+mod label_feed;
+mod layout;
+mod log;
+mod member;
+mod native;
+mod sender;
 mod settings;
+mod snapshots;
 
+pub use admin::Admin;
 pub use cluster::Cluster;
+pub use embedded::EmbeddedCluster;
+pub use feeder::Feeder;
+pub use inspector::Inspector;
+pub use layout::{Layout, check, missing, prepare};
+pub use log::KafkaLog;
 pub use settings::{KafkaSettings, TopicSettings};
+pub use snapshots::{latest_snapshots, newest_first};

@@ -1,7 +1,13 @@
 //! Metrics, health, HTTP and logs.
 
+mod advice;
+mod health;
 mod http;
 mod logs;
+mod metrics;
+mod telemetry;
 
-pub use http::HttpSettings;
-pub use logs::LogSettings;
+pub use health::{Health, LoopHealth};
+pub use http::{HttpSettings, serve};
+pub use logs::{Format, Level, LogSettings};
+pub use telemetry::Telemetry;

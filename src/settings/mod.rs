@@ -9,7 +9,7 @@ use crate::learn::LearnerSettings;
 use crate::observe::{HttpSettings, LogSettings};
 use crate::perturb::PerturbSettings;
 use crate::record::{Field, RecordSettings, Schema};
-use crate::stage::LabelSettings;
+use crate::stage::{LabelSettings, Plan, Topic};
 pub use load::Sources;
 
 /// Wrong settings or usage, which ends the process with exit status 2.
@@ -48,6 +48,19 @@ impl Settings {
         self.learner.check(&schema).map_err(Invalid)?;
         self.labels.iter().try_for_each(|labels| labels.check(&schema)).map_err(Invalid)?;
         Ok(schema)
+    }
+
+    /// Checks all that the stages need.
+    pub fn plan(&self, cluster: &Cluster) -> Result<Plan, Invalid> {
+        Ok(Plan {
+            schema: self.schema()?,
+            record: self.record.clone(),
+            perturb: self.perturb.clone(),
+            learner: self.learner.clone(),
+            labels: self.labels.clone(),
+            raw_topic: cluster.name(Topic::Raw).to_owned(),
+            labels_topic: cluster.name(Topic::Labels).to_owned(),
+        })
     }
 
     /// Checks `[kafka]` and `[topics]`, and reads `kafka.property_files`.

@@ -1,9 +1,27 @@
 //! Perturb and learn as state machines: messages in, outputs and a position out. No I/O, no clock.
 
+mod intake;
 mod join;
+mod learn;
+mod message;
+mod perturb;
+mod plan;
+mod privacy;
+mod relay;
+mod report;
 mod topic;
 mod trainer;
 
+pub use intake::Intake;
 pub use join::LabelSettings;
+pub use learn::LearnStage;
+pub use message::{Header, Message, Outbox, Output};
+pub use perturb::{Bookmark, PerturbStage};
+pub use plan::Plan;
+pub use relay::LabelRelay;
+pub use report::{IntakeReport, LearnCounts, LearnReport, Rejections};
 pub use topic::{Partition, Topic};
 pub use trainer::{LabelOutcome, Step, Trainer};
+
+#[cfg(test)]
+mod tests;

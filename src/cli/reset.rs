@@ -1,0 +1,122 @@
+//! `scarpd reset`
+
+use std::io::Write;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::bail;
+
+use crate::kafka::{Cluster, Inspector};
+use crate::perturb::Perturbation;
+use crate::runtime::{self, Perturbing, Role, reset_model, reset_offsets, reset_settings};
+use crate::settings::{Invalid, Settings};
+
+/// An instance that was killed stays in its group for the session timeout.
+const DEPARTURE: Duration = Duration::from_secs(8);
+
+#[derive(clap::Args)]
+pub struct Reset {
+    #[command(subcommand)]
+    what: What,
+    /// Make the changes, instead of only saying what they are
+    #[arg(long, global = true)]
+    execute: bool,
+}
+
+#[derive(clap::Subcommand)]
+enum What {
+    /// Drop the model, and start a new generation
+    Model {
+        /// Only this shard's
+        #[arg(long, value_name = "N")]
+        shard: Option<u16>,
+        /// First learn, in silence, from all that the privacy topic still holds
+        #[arg(long)]
+        relearn: bool,
+    },
+    /// Go on after offsets were lost or overtaken, or a topic was made again
+    Offsets {
+        /// The stages to look at
+        #[arg(long, value_name = "ROLES", value_delimiter = ',', default_value = "perturb,learn")]
+        role: Vec<Role>,
+    },
+    /// Accept a change to the settings that shape the windows
+    Settings,
+}
+
+impl Reset {
+    pub fn run(self, settings: &Settings) -> anyhow::Result<()> {
+        let cluster = settings.cluster()?;
+        let roles = match &self.what {
+            What::Model { .. } => vec![Role::Learn],
+            What::Offsets { role } => role.clone(),
+            What::Settings => vec![Role::Perturb],
+        };
+        let mut resets = Vec::new();
+        for role in roles {
+            let mut inspector = Inspector::new(&cluster, role, Arc::default())?;
+            self.refuse_while_running(&inspector, &cluster, role)?;
+            let reset = self.plan(settings, &cluster, role, &mut inspector)?;
+            resets.extend((!reset.commits.is_empty()).then_some((inspector, reset)));
+        }
+        let out = &mut std::io::stdout().lock();
+        if resets.is_empty() {
+            return Ok(writeln!(out, "There is nothing to reset.")?);
+        }
+        for (_, reset) in &resets {
+            reset.effects.iter().try_for_each(|effect| writeln!(out, "- {effect}."))?;
+            reset.warnings.iter().try_for_each(|warning| writeln!(out, "WARNING: {warning}."))?;
+        }
+        if !self.execute {
+            return Ok(writeln!(out, "Nothing has changed. Add --execute to do this.")?);
+        }
+        resets.iter().try_for_each(|(inspector, reset)| inspector.overwrite(&reset.commits))?;
+        Ok(writeln!(out, "Done. Start scarpd again.")?)
+    }
+
+    fn plan(
+        &self,
+        settings: &Settings,
+        cluster: &Cluster,
+        role: Role,
+        inspector: &mut Inspector,
+    ) -> anyhow::Result<runtime::Reset> {
+        Ok(match self.what {
+            What::Model { shard, relearn } => {
+                reset_model(inspector, shard.map(i32::from), relearn)?
+            }
+            What::Offsets { .. } => reset_offsets(inspector, cluster.inputs(role))?,
+            What::Settings => {
+                let plan = Arc::new(settings.plan(cluster)?);
+                let perturbation =
+                    Perturbation::new(&plan.perturb, &plan.schema).map_err(Invalid)?;
+                reset_settings(
+                    inspector,
+                    &Perturbing::new(plan, perturbation, settings.kafka.start),
+                )?
+            }
+        })
+    }
+
+    fn refuse_while_running(
+        &self,
+        inspector: &Inspector,
+        cluster: &Cluster,
+        role: Role,
+    ) -> anyhow::Result<()> {
+        // It names the cause when no broker answers.
+        inspector.find(cluster.inputs(role)[0])?;
+        let began = Instant::now();
+        while inspector.members()? > 0 {
+            if began.elapsed() >= DEPARTURE {
+                bail!(
+                    "an instance is running in the group {}: stop every one with the {role} role, \
+                     and try again",
+                    cluster.group(role)
+                );
+            }
+            std::thread::sleep(Duration::from_millis(250));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,144 @@
+//! Starts the loops and the HTTP server, and ends them within the time that a supervisor allows.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, anyhow};
+use tokio::runtime::Runtime;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::session::Sessions;
+use super::systemd::Supervisor;
+use crate::observe::{Telemetry, serve};
+use crate::perturb::Perturbation;
+use crate::runtime::{Duty, Learning, Perturbing, Role, Stop};
+use crate::settings::{Invalid, Settings};
+
+/// What is not committed by then is left to the next start, which loses nothing.
+const STOP_PATIENCE: Duration = Duration::from_secs(8);
+const GLANCE: Duration = Duration::from_millis(50);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Broker {
+    Real,
+    /// It cannot create topics or tell their settings.
+    Embedded,
+}
+
+pub struct Daemon {
+    pub telemetry: Arc<Telemetry>,
+    pub address: SocketAddr,
+    loops: Vec<JoinHandle<Result<(), Stop>>>,
+    signals: [Signal; 2],
+    supervisor: Supervisor,
+    executor: Runtime,
+}
+
+impl Daemon {
+    pub fn start(settings: &Settings, roles: &[Role], broker: Broker) -> anyhow::Result<Self> {
+        let cluster = settings.cluster()?;
+        let plan = Arc::new(settings.plan(&cluster)?);
+        let mut duties: Vec<(Role, Arc<dyn Duty>, u32)> = Vec::new();
+        if roles.contains(&Role::Perturb) {
+            let perturbation = Perturbation::new(&plan.perturb, &plan.schema).map_err(Invalid)?;
+            let duty = Perturbing::new(plan.clone(), perturbation, settings.kafka.start);
+            duties.push((Role::Perturb, Arc::new(duty), 0));
+            plan.perturb
+                .warnings(&plan.schema)
+                .iter()
+                .for_each(|warning| tracing::warn!("{warning}"));
+        }
+        if roles.contains(&Role::Learn) {
+            let duty: Arc<dyn Duty> = Arc::new(Learning(plan.clone()));
+            duties.extend(
+                (0..plan.learner.threads).map(|thread| (Role::Learn, duty.clone(), thread)),
+            );
+        }
+
+        let executor = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let _inside = executor.enter();
+        let signals = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+        let listen = settings.http.listen;
+        let listener =
+            executor.block_on(tokio::net::TcpListener::bind(listen)).with_context(|| {
+                format!("cannot listen on {listen}; give each instance its own http.listen")
+            })?;
+        let address = listener.local_addr()?;
+        let roles: Vec<Role> = duties.iter().map(|(role, ..)| *role).collect();
+        let telemetry = Arc::new(Telemetry::new(&roles));
+        executor.spawn(serve(listener, telemetry.clone()));
+
+        let host =
+            || format!("{}-{}", gethostname::gethostname().to_string_lossy(), address.port());
+        let instance = settings.kafka.instance_id.clone().unwrap_or_else(host);
+        let version = env!("CARGO_PKG_VERSION");
+        tracing::info!(
+            version,
+            instance,
+            brokers = cluster.settings.brokers,
+            "listening on http://{address}"
+        );
+        let mut loops = Vec::new();
+        for (place, (role, duty, thread)) in duties.into_iter().enumerate() {
+            let suffix = if thread == 0 { String::new() } else { format!(".{thread}") };
+            let sessions = Sessions {
+                transactional_id: format!(
+                    "{}{instance}{suffix}",
+                    cluster.transactional_prefix(role)
+                ),
+                cluster: cluster.clone(),
+                kept_headers: plan.record.keep_headers.clone(),
+                telemetry: telemetry.clone(),
+                broker,
+                duty,
+                place,
+            };
+            loops
+                .push(std::thread::Builder::new().name(role.to_string()).spawn(|| sessions.run())?);
+        }
+        drop(_inside);
+        Ok(Self { telemetry, address, loops, signals, supervisor: Supervisor::ready(), executor })
+    }
+
+    /// Serves HTTP for a moment. False once a signal has come, or a loop has ended.
+    pub fn tend(&mut self) -> bool {
+        let [terminate, interrupt] = &mut self.signals;
+        let signalled = self.executor.block_on(async {
+            tokio::select! {
+                _ = terminate.recv() => true,
+                _ = interrupt.recv() => true,
+                () = tokio::time::sleep(GLANCE) => false,
+            }
+        });
+        self.supervisor.report(&self.telemetry.health);
+        !signalled && !self.loops.iter().any(JoinHandle::is_finished)
+    }
+
+    /// The error is that of the first loop that had to stop.
+    pub fn stop(mut self) -> anyhow::Result<()> {
+        self.supervisor.stopping();
+        self.telemetry.health.loops.iter().for_each(|one| one.pulse.ask_to_stop());
+        let began = Instant::now();
+        while !self.loops.iter().all(JoinHandle::is_finished) {
+            if began.elapsed() >= STOP_PATIENCE {
+                tracing::warn!(
+                    "Kafka did not answer in time. The next start goes on from the last commit"
+                );
+                break;
+            }
+            self.tend();
+        }
+        self.loops.into_iter().filter(JoinHandle::is_finished).try_for_each(|one| {
+            match one.join() {
+                Ok(Ok(())) => Ok(()),
+                Ok(Err(stop)) if stop.in_settings => Err(Invalid(stop.message).into()),
+                Ok(Err(stop)) => Err(stop.into()),
+                Err(_) => {
+                    Err(anyhow!("a loop has crashed, which is a bug; a restart loses nothing"))
+                }
+            }
+        })
+    }
+}

@@ -1,0 +1,57 @@
+//! Sends records and late labels to the input topics, as a user's producer would.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::sender::Sender;
+use super::{Cluster, Inspector, Layout};
+use crate::runtime::{Fault, Role, Topic};
+use crate::stage::Output;
+
+pub struct Feeder {
+    cluster: Cluster,
+    sender: Sender,
+    sent: u64,
+}
+
+impl Feeder {
+    /// Creates the raw topic if it is missing, and with `[labels]` a labels topic to match.
+    pub fn connect(cluster: &Cluster) -> Result<Self, Fault> {
+        let inspector = Inspector::new(cluster, Role::Perturb, Arc::default())?;
+        let mut partitions = None;
+        for &topic in cluster.inputs(Role::Perturb) {
+            let info = match inspector.find(topic)? {
+                Some(info) => info,
+                None => Layout::create(cluster, topic, partitions, &inspector)?,
+            };
+            partitions = Some(info.partitions);
+        }
+        let mut config = cluster.producer();
+        for (name, value) in
+            [("message.timeout.ms", "30000"), ("queue.buffering.max.kbytes", "16384")]
+        {
+            if config.get(name).is_none() {
+                config.set(name, value);
+            }
+        }
+        Ok(Self {
+            cluster: cluster.clone(),
+            sender: Sender::new(&config, Arc::default())?,
+            sent: 0,
+        })
+    }
+
+    /// A failure can show in a later call, so end with [`flush`](Self::flush).
+    pub fn send(&mut self, topic: Topic, key: Option<&[u8]>, value: &[u8]) -> Result<(), Fault> {
+        self.sent += 1;
+        if self.sent.is_multiple_of(1024) {
+            self.sender.serve(Duration::ZERO)?;
+        }
+        let output = Output { topic, partition: None, key, value, headers: &[] };
+        self.sender.send(self.cluster.name(topic), output)
+    }
+
+    pub fn flush(&self) -> Result<(), Fault> {
+        self.sender.flush()
+    }
+}

@@ -1,0 +1,253 @@
+//! Looks at topics and at a group's offsets, from outside the group.
+
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::{CommitMode, Consumer};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::message::BorrowedMessage;
+use rdkafka::{Message as _, Offset, TopicPartitionList};
+
+use super::connection::{CALL, Context, Reader, is_serious, persist};
+use super::{Cluster, native};
+use crate::runtime::{Bounds, Commit, Fault, Lookup, Partition, Pulse, Role, Topic, TopicInfo};
+use crate::stage::{Header, Message};
+
+/// Longer than an abandoned transaction stays open: its timeout, and the broker's next sweep.
+const PATIENCE: Duration = Duration::from_secs(45);
+
+pub struct Inspector {
+    cluster: Cluster,
+    group: String,
+    context: Context,
+    pulse: Arc<Pulse>,
+    /// It reads uncommitted, so that the ends that it gives include open transactions.
+    probe: Reader<Context>,
+    /// It has the group's id and never joins.
+    reader: Reader<Context>,
+    kept_headers: Vec<String>,
+}
+
+impl Inspector {
+    pub fn new(cluster: &Cluster, role: Role, pulse: Arc<Pulse>) -> Result<Self, Fault> {
+        let (context, group) = (Context::default(), cluster.group(role));
+        let mut probe = cluster.client();
+        probe.set("isolation.level", "read_uncommitted");
+        Ok(Self {
+            probe: Reader::new(&probe, context.clone(), Duration::ZERO)?,
+            reader: Reader::new(&cluster.consumer(&group), context.clone(), Duration::ZERO)?,
+            cluster: cluster.clone(),
+            kept_headers: Vec::new(),
+            group,
+            context,
+            pulse,
+        })
+    }
+
+    pub fn keeping_headers(self, names: &[String]) -> Self {
+        Self { kept_headers: names.to_vec(), ..self }
+    }
+
+    /// None if the topic does not exist.
+    pub fn find(&self, topic: Topic) -> Result<Option<TopicInfo>, Fault> {
+        self.pulse.tick();
+        let name = self.cluster.name(topic);
+        let described = native::describe_topic(self.probe.client(), name, CALL);
+        // Serves the clients' errors, which say why a broker did not answer.
+        for client in [&self.probe, &self.reader] {
+            while client.poll(Duration::ZERO).is_some() {}
+        }
+        match described {
+            Ok((id, partitions)) => Ok(Some(TopicInfo { name: name.to_owned(), id, partitions })),
+            Err(Code::UnknownTopicOrPartition) => Ok(None),
+            Err(Code::OperationTimedOut | Code::BrokerTransportFailure | Code::AllBrokersDown) => {
+                // A log line before an error ends a poll that has no time left.
+                while self.probe.poll(Duration::from_millis(20)).is_some() {}
+                let why =
+                    self.context.complaint().map(|why| format!(" ({why})")).unwrap_or_default();
+                Err(Fault::Passing(format!(
+                    "cannot reach a Kafka broker at {}{why}. Check that it runs, and check \
+                     kafka.brokers and kafka.properties with `scarpd validate --connect`",
+                    self.cluster.settings.brokers
+                )))
+            }
+            Err(code) => {
+                Err(self.fault(&format!("describe {name}"), KafkaError::MetadataFetch(code)))
+            }
+        }
+    }
+
+    /// How many consumers are in the role's group.
+    pub fn members(&self) -> Result<usize, Fault> {
+        let failed = |error| self.fault(&format!("describe the group {}", self.group), error);
+        let list = self.probe.fetch_group_list(Some(&self.group), CALL).map_err(failed)?;
+        Ok(list.groups().iter().map(|group| group.members().len()).sum())
+    }
+
+    /// Sets the group's offsets. The broker refuses that while the group has a member.
+    pub fn overwrite(&self, commits: &[(Partition, Commit)]) -> Result<(), Fault> {
+        let commit = || self.reader.commit(&self.cluster.commit_list(commits)?, CommitMode::Sync);
+        persist(&self.pulse, PATIENCE, commit)
+            .map_err(|error| self.fault(&format!("set the offsets of {}", self.group), error))
+    }
+
+    fn fault(&self, doing: &str, error: KafkaError) -> Fault {
+        self.context.fault(doing, &error)
+    }
+
+    fn edge(&self, partitions: &[Partition], edge: Offset) -> KafkaResult<Vec<i64>> {
+        let list = self.cluster.list(partitions.iter().map(|&partition| (partition, edge)))?;
+        let found = self.probe.offsets_for_times(list, CALL)?;
+        let offset = |&Partition { topic, index }| {
+            let entry = found.find_partition(self.cluster.name(topic), index);
+            match entry.map(|entry| entry.error().map(|()| entry.offset())).transpose()? {
+                Some(Offset::Offset(offset)) => Ok(offset),
+                _ => Err(KafkaError::OffsetFetch(Code::LeaderNotAvailable)),
+            }
+        };
+        partitions.iter().map(offset).collect()
+    }
+
+    fn read_assigned(
+        &self,
+        partition: Partition,
+        end: i64,
+        visit: &mut dyn FnMut(&Message) -> ControlFlow<()>,
+    ) -> KafkaResult<()> {
+        let mut moved = Instant::now();
+        while moved.elapsed() < PATIENCE && !self.pulse.is_stopping() {
+            self.pulse.tick();
+            match self.reader.poll(Duration::from_millis(100)) {
+                Some(Ok(message)) => {
+                    let headers = native::headers(&message, &self.kept_headers);
+                    let message = view(&message, partition.topic, &headers);
+                    if message.offset >= end
+                        || visit(&message).is_break()
+                        || message.offset + 1 == end
+                    {
+                        return Ok(());
+                    }
+                    moved = Instant::now();
+                }
+                // The last offset can be a marker, which is never delivered.
+                Some(Err(KafkaError::PartitionEOF(_))) => {
+                    let position = self.reader.position()?.elements().first().map(|at| at.offset());
+                    if matches!(position, Some(Offset::Offset(position)) if position >= end) {
+                        return Ok(());
+                    }
+                }
+                Some(Err(error)) if is_serious(&error) => return Err(error),
+                Some(Err(_)) | None => {}
+            }
+        }
+        Err(KafkaError::MessageConsumption(Code::OperationTimedOut))
+    }
+}
+
+impl Lookup for Inspector {
+    fn describe(&mut self, topic: Topic) -> Result<TopicInfo, Fault> {
+        let missing =
+            || Fault::Passing(format!("the topic {} does not exist", self.cluster.name(topic)));
+        self.find(topic)?.ok_or_else(missing)
+    }
+
+    fn bounds(&mut self, partitions: &[Partition]) -> Result<Vec<Bounds>, Fault> {
+        if partitions.is_empty() {
+            return Ok(Vec::new());
+        }
+        let edge = |edge| {
+            persist(&self.pulse, CALL, || self.edge(partitions, edge))
+                .map_err(|error| self.fault(&format!("find the ends of {}", partitions[0]), error))
+        };
+        let starts = edge(Offset::Beginning)?;
+        Ok(starts.into_iter().zip(edge(Offset::End)?).map(|(start, end)| start..end).collect())
+    }
+
+    fn committed(&mut self, partitions: &[Partition]) -> Result<Vec<Option<Commit>>, Fault> {
+        if partitions.is_empty() {
+            return Ok(Vec::new());
+        }
+        let fetch = || {
+            let list = self.cluster.list(partitions.iter().map(|&at| (at, Offset::Invalid)))?;
+            let found = self.reader.committed_offsets(list, CALL)?;
+            let commit = |&Partition { topic, index }| {
+                let entry = found.find_partition(self.cluster.name(topic), index);
+                let entry = entry.ok_or(KafkaError::OffsetFetch(Code::UnknownPartition))?;
+                entry.error()?;
+                let Offset::Offset(offset) = entry.offset() else { return Ok(None) };
+                Ok(Some(Commit { offset, metadata: entry.metadata().to_owned() }))
+            };
+            partitions.iter().map(commit).collect()
+        };
+        persist(&self.pulse, PATIENCE, fetch)
+            .map_err(|error| self.fault(&format!("read the offsets of {}", self.group), error))
+    }
+
+    fn read(
+        &mut self,
+        partition: Partition,
+        offsets: Range<i64>,
+        visit: &mut dyn FnMut(&Message) -> ControlFlow<()>,
+    ) -> Result<(), Fault> {
+        if offsets.is_empty() {
+            return Ok(());
+        }
+        let read = (self.cluster.list([(partition, Offset::Offset(offsets.start))]))
+            .and_then(|list| self.reader.assign(&list))
+            .and_then(|()| self.read_assigned(partition, offsets.end, visit));
+        read.and(self.reader.unassign()).map_err(|error| {
+            self.fault(&format!("read {}", self.cluster.name(partition.topic)), error)
+        })
+    }
+}
+
+impl Cluster {
+    pub(super) fn list(
+        &self,
+        offsets: impl IntoIterator<Item = (Partition, Offset)>,
+    ) -> KafkaResult<TopicPartitionList> {
+        let mut list = TopicPartitionList::new();
+        for (Partition { topic, index }, offset) in offsets {
+            list.add_partition(self.name(topic), index).set_offset(offset)?;
+        }
+        Ok(list)
+    }
+
+    pub(super) fn commit_list(
+        &self,
+        commits: &[(Partition, Commit)],
+    ) -> KafkaResult<TopicPartitionList> {
+        let mut list = TopicPartitionList::new();
+        for (partition, commit) in commits {
+            let mut entry = list.add_partition(self.name(partition.topic), partition.index);
+            entry.set_offset(Offset::Offset(commit.offset))?;
+            entry.set_metadata(&commit.metadata);
+        }
+        Ok(list)
+    }
+}
+
+pub(super) fn view<'a>(
+    message: &'a BorrowedMessage,
+    topic: Topic,
+    headers: &'a [Header],
+) -> Message<'a> {
+    Message {
+        partition: topic.partition(message.partition()),
+        offset: message.offset(),
+        time: message.timestamp().to_millis(),
+        key: message.key(),
+        value: message.payload(),
+        headers,
+    }
+}
+
+/// How far a consumer has read the partitions of its one topic.
+pub(super) fn positions(list: &TopicPartitionList, topic: Topic) -> Vec<(Partition, i64)> {
+    let known = list.elements().into_iter().filter_map(|entry| match entry.offset() {
+        Offset::Offset(offset) => Some((topic.partition(entry.partition()), offset)),
+        _ => None,
+    });
+    known.collect()
+}

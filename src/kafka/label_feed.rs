@@ -1,0 +1,180 @@
+//! Reads the labels topic in step with the raw topic, by their timestamps.
+//!
+//! Any order is correct, as the privacy topic fixes it. But on a backlog, labels that ran far
+//! ahead would overflow `max_pending`, and labels that fell behind would teach the model late.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use rdkafka::consumer::Consumer;
+use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::{Message as _, Offset};
+
+use super::connection::{Context, Reader, is_serious};
+use super::inspector::positions;
+use super::{Cluster, native};
+use crate::runtime::{Fault, Partition, Role, Topic};
+use crate::stage::Message;
+
+/// Past this, labels go on early instead of waiting in memory.
+const MOST_BYTES: usize = 32 << 20;
+/// What a label costs beside its value.
+const OVERHEAD: usize = 64;
+/// How long records wait for labels that are known to exist.
+const MOST_WAIT: Duration = Duration::from_secs(1);
+
+struct Label {
+    offset: i64,
+    time: Option<i64>,
+    value: Option<Vec<u8>>,
+}
+
+#[derive(Default)]
+struct Lane {
+    waiting: VecDeque<Label>,
+    at_end: bool,
+}
+
+pub struct LabelFeed {
+    consumer: Reader<Context>,
+    name: String,
+    lanes: BTreeMap<i32, Lane>,
+    bytes: usize,
+    /// For each raw partition, the time of its last record; the highest at its end.
+    clocks: BTreeMap<i32, i64>,
+    /// Whether each lane has the raw partition of its number to follow. If not, all follow any.
+    is_paired: bool,
+    /// Lanes that may have a label to release.
+    candidates: Vec<i32>,
+    fetched: Instant,
+}
+
+impl LabelFeed {
+    pub fn new(cluster: &Cluster, context: Context) -> Result<Self, Fault> {
+        Ok(Self {
+            consumer: Reader::new(
+                &cluster.consumer(&cluster.group(Role::Perturb)),
+                context,
+                Duration::ZERO,
+            )?,
+            name: cluster.name(Topic::Labels).to_owned(),
+            lanes: BTreeMap::new(),
+            bytes: 0,
+            clocks: BTreeMap::new(),
+            is_paired: false,
+            candidates: Vec::new(),
+            fetched: Instant::now(),
+        })
+    }
+
+    /// Takes the whole assignment, in place of the last.
+    pub fn start(&mut self, cluster: &Cluster, offsets: &[(Partition, i64)]) -> KafkaResult<()> {
+        let of = |topic| offsets.iter().filter(move |(partition, _)| partition.topic == topic);
+        self.lanes = of(Topic::Labels).map(|(at, _)| (at.index, Lane::default())).collect();
+        self.clocks = of(Topic::Raw).map(|(at, _)| (at.index, i64::MIN)).collect();
+        self.is_paired = self.lanes.keys().eq(self.clocks.keys());
+        (self.bytes, self.candidates, self.fetched) = (0, Vec::new(), Instant::now());
+        self.consumer.unassign()?;
+        self.consumer
+            .assign(&cluster.list(of(Topic::Labels).map(|&(at, o)| (at, Offset::Offset(o))))?)
+    }
+
+    /// A raw partition has been read up to this time, or to its end.
+    pub fn advance(&mut self, partition: i32, time: Option<i64>) {
+        self.clocks.insert(partition, time.unwrap_or(i64::MAX));
+        match self.is_paired {
+            true => self.candidates.push(partition),
+            false => self.candidates.extend(self.lanes.keys()),
+        }
+    }
+
+    fn clock(&self, lane: i32) -> i64 {
+        let paired = self.clocks.get(&lane).copied().filter(|_| self.is_paired);
+        // A raw partition that is at its end says nothing about the others' backlog.
+        let busy = || self.clocks.values().copied().filter(|&time| time < i64::MAX).max();
+        paired.or_else(busy).unwrap_or(i64::MAX)
+    }
+
+    /// Visits a label if one is due. With `sweep` it looks at every lane, not only those whose
+    /// raw partition has moved.
+    pub fn poll(&mut self, sweep: bool, visit: &mut dyn FnMut(&Message)) -> KafkaResult<bool> {
+        if sweep && self.candidates.is_empty() {
+            self.candidates.extend(self.lanes.keys());
+        }
+        while let Some(&index) = self.candidates.last() {
+            if let Some(label) = self.next_due(index)? {
+                let (offset, time, value) = (label.offset, label.time, label.value.as_deref());
+                let partition = Topic::Labels.partition(index);
+                visit(&Message { partition, offset, time, key: None, value, headers: &[] });
+                return Ok(true);
+            }
+            if self.candidates.last() == Some(&index) {
+                self.candidates.pop();
+            }
+        }
+        Ok(false)
+    }
+
+    fn next_due(&mut self, index: i32) -> KafkaResult<Option<Label>> {
+        while let Some(lane) = self.lanes.get(&index).filter(|lane| lane.waiting.is_empty()) {
+            if self.bytes > MOST_BYTES {
+                let fullest = self.lanes.iter().max_by_key(|(_, lane)| lane.waiting.len());
+                self.candidates.extend(fullest.map(|(&index, _)| index));
+                return Ok(None);
+            }
+            let is_expected = !lane.at_end && self.fetched.elapsed() < MOST_WAIT;
+            if !self.fetch(Duration::from_millis(if is_expected { 10 } else { 0 }))? && !is_expected
+            {
+                return Ok(None);
+            }
+        }
+        let clock = if self.bytes > MOST_BYTES { i64::MAX } else { self.clock(index) };
+        let Some(lane) = self.lanes.get_mut(&index) else { return Ok(None) };
+        if lane.waiting.front().is_some_and(|label| label.time.is_some_and(|time| time > clock)) {
+            return Ok(None);
+        }
+        let label = lane.waiting.pop_front();
+        self.bytes -= label.as_ref().map_or(0, size);
+        Ok(label)
+    }
+
+    fn fetch(&mut self, wait: Duration) -> KafkaResult<bool> {
+        let (index, label) = match self.consumer.poll(wait) {
+            Some(Ok(message)) => {
+                let (time, value) =
+                    (message.timestamp().to_millis(), message.payload().map(Vec::from));
+                (message.partition(), Some(Label { offset: message.offset(), time, value }))
+            }
+            Some(Err(KafkaError::PartitionEOF(index))) => (index, None),
+            Some(Err(error)) if is_serious(&error) => return Err(error),
+            Some(Err(_)) | None => return Ok(false),
+        };
+        if let Some(lane) = self.lanes.get_mut(&index) {
+            if lane.waiting.is_empty() && label.is_some() {
+                self.candidates.insert(0, index);
+            }
+            self.bytes += label.as_ref().map_or(0, size);
+            lane.at_end = label.is_none();
+            lane.waiting.extend(label);
+        }
+        self.fetched = Instant::now();
+        Ok(true)
+    }
+
+    pub fn positions(&self) -> KafkaResult<Vec<(Partition, i64)>> {
+        let mut all = positions(&self.consumer.position()?, Topic::Labels);
+        for (partition, position) in &mut all {
+            let first = self.lanes.get(&partition.index).and_then(|lane| lane.waiting.front());
+            *position = first.map_or(*position, |label| label.offset);
+        }
+        Ok(all)
+    }
+
+    pub fn last_known_end(&self, partition: i32) -> Option<i64> {
+        native::cached_end(self.consumer.client(), &self.name, partition)
+    }
+}
+
+fn size(label: &Label) -> usize {
+    OVERHEAD + label.value.as_ref().map_or(0, Vec::len)
+}

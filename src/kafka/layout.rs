@@ -1,0 +1,123 @@
+//! The partitions and settings that each topic needs, and the check of them at every start.
+
+use std::time::{Duration, Instant};
+
+use super::connection::CALL;
+use super::{Admin, Cluster, Inspector};
+use crate::runtime::{Fault, Role, Topic, TopicInfo};
+
+pub struct Layout {
+    pub name: String,
+    pub partitions: i32,
+    pub config: &'static [(&'static str, &'static str)],
+}
+
+impl Layout {
+    pub fn of(cluster: &Cluster, topic: Topic) -> Self {
+        let shards = cluster.shards as i32;
+        let partitions =
+            if matches!(topic, Topic::Models | Topic::DeadLetters) { 1 } else { shards };
+        let config: &[_] = match topic {
+            // A week of history, and each shard's latest for ever.
+            Topic::Models => {
+                &[("cleanup.policy", "compact"), ("min.compaction.lag.ms", "604800000")]
+            }
+            // The open segment is never compacted, so it is kept small.
+            Topic::Checkpoints => &[("cleanup.policy", "compact"), ("segment.bytes", "16777216")],
+            _ => &[("cleanup.policy", "delete")],
+        };
+        Self { name: cluster.name(topic).to_owned(), partitions, config }
+    }
+
+    /// Creates the topic, and waits until the brokers know of it.
+    pub fn create(
+        cluster: &Cluster,
+        topic: Topic,
+        partitions: Option<i32>,
+        inspector: &Inspector,
+    ) -> Result<TopicInfo, Fault> {
+        let mut layout = Self::of(cluster, topic);
+        layout.partitions = partitions.unwrap_or(layout.partitions);
+        Admin::new(cluster)?.create(&layout)?;
+        appearing(inspector, topic, CALL)?
+            .ok_or_else(|| Fault::Passing(format!("the topic {} is not there yet", layout.name)))
+    }
+}
+
+fn appearing(
+    inspector: &Inspector,
+    topic: Topic,
+    patience: Duration,
+) -> Result<Option<TopicInfo>, Fault> {
+    let began = Instant::now();
+    loop {
+        match inspector.find(topic)? {
+            None if began.elapsed() < patience => std::thread::sleep(Duration::from_millis(50)),
+            found => return Ok(found),
+        }
+    }
+}
+
+/// Creates the role's missing outputs, and refuses topics on which a promise would not hold.
+pub fn prepare(cluster: &Cluster, role: Role, inspector: &Inspector) -> Result<(), Fault> {
+    let mut found = Vec::new();
+    for &topic in cluster.outputs(role).iter().chain(cluster.inputs(role)) {
+        let is_output = cluster.outputs(role).contains(&topic);
+        // The other role may be creating it at this moment.
+        let patience = if topic == Topic::Privacy && !is_output { CALL } else { Duration::ZERO };
+        let info = match appearing(inspector, topic, patience)? {
+            Some(info) => info,
+            None if is_output && cluster.settings.create_topics => {
+                Layout::create(cluster, topic, None, inspector)?
+            }
+            None => return Err(Fault::Passing(missing(cluster, topic))),
+        };
+        found.push((topic, info));
+    }
+    check(cluster, &Admin::new(cluster)?, &found)
+}
+
+pub fn missing(cluster: &Cluster, topic: Topic) -> String {
+    let remedy = match topic {
+        Topic::Raw => "create it, send it a file with `scarpd produce`, or correct topics.raw",
+        Topic::Labels => {
+            "create it with as many partitions as the raw topic, or correct topics.labels"
+        }
+        Topic::Privacy => "start the perturb role, or create it as `scarpd topics` prints it",
+        _ => "create it as `scarpd topics` prints it",
+    };
+    format!("the topic {} does not exist: {remedy}", cluster.name(topic))
+}
+
+pub fn check(cluster: &Cluster, admin: &Admin, found: &[(Topic, TopicInfo)]) -> Result<(), Fault> {
+    let shards = cluster.shards as i32;
+    let raw = found.iter().find(|(topic, _)| *topic == Topic::Raw).map(|(_, raw)| raw.partitions);
+    for (topic, TopicInfo { name, partitions, .. }) in found {
+        let has_policy = |part| Ok::<_, Fault>(admin.cleanup_policy(name)?.contains(part));
+        let wrong = match topic {
+            Topic::Raw if !cluster.allow_compacted && has_policy("compact")? => {
+                "is compacted, so a \
+                 replay could form other windows and disclose values: set its cleanup.policy to \
+                 delete, or accept that with topics.allow_compacted = true"
+                    .into()
+            }
+            Topic::Privacy if *partitions < shards => format!(
+                "has {partitions} partitions, and learner.shards is {shards}: add partitions to it"
+            ),
+            Topic::Privacy if has_policy("compact")? => "is compacted, which would delete records \
+                 before they are learnt from: set its cleanup.policy to delete"
+                .into(),
+            Topic::Checkpoints if has_policy("delete")? => "deletes old records, and so would \
+                 delete the models: set its cleanup.policy to compact"
+                .into(),
+            Topic::Labels if shards > 1 && raw.is_some_and(|raw| raw != *partitions) => format!(
+                "has {partitions} partitions and the raw topic has {}, so a label could reach \
+                 another shard than its record: give both the same number, and key both by the id",
+                raw.unwrap_or_default()
+            ),
+            _ => continue,
+        };
+        return Err(Fault::settings(format!("the topic {name} {wrong}")));
+    }
+    Ok(())
+}

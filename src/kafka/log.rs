@@ -1,0 +1,259 @@
+//! One session of a loop: a group member and a transactional producer, dropped together.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use rdkafka::Offset;
+use rdkafka::consumer::{Consumer, ConsumerGroupMetadata};
+use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::producer::Producer;
+
+use super::connection::{CALL, Reader, is_serious, persist};
+use super::inspector::{positions, view};
+use super::label_feed::LabelFeed;
+use super::member::{Change, Member};
+use super::sender::Sender;
+use super::{Cluster, Inspector, native};
+use crate::runtime::{Commit, Fault, Log, Lookup, Partition, Polled, Pulse, Role, Topic};
+use crate::stage::{Message, Outbox};
+
+/// For a step of a transaction. Past it, the broker has aborted the transaction anyway.
+const PATIENCE: Duration = Duration::from_secs(12);
+/// How often every labels partition is looked at, however busy the raw ones are.
+const LABEL_SWEEP: Duration = Duration::from_millis(20);
+
+pub struct KafkaLog {
+    cluster: Cluster,
+    role: Role,
+    pulse: Arc<Pulse>,
+    kept_headers: Vec<String>,
+    prediction_partitions: i32,
+    /// The wall clock at one instant, so that time never runs backwards.
+    epoch: (Instant, i64),
+    /// As of the assignment. The broker checks the generation, not who owns a partition.
+    membership: Option<ConsumerGroupMetadata>,
+    in_transaction: bool,
+    labels: Option<(LabelFeed, Instant)>,
+    sender: Sender,
+    /// It is in the group for all the role's inputs, and fetches the first.
+    consumer: Reader<Member>,
+    inspector: Inspector,
+}
+
+impl KafkaLog {
+    /// Aborts what an earlier session under this transactional id left open, then joins the group.
+    pub fn connect(
+        cluster: &Cluster,
+        role: Role,
+        transactional_id: &str,
+        kept_headers: &[String],
+        inspector: Inspector,
+        pulse: Arc<Pulse>,
+    ) -> Result<Self, Fault> {
+        let mut inspector = inspector.keeping_headers(kept_headers);
+        let prediction_partitions = match role {
+            Role::Learn => inspector.describe(Topic::Predictions)?.partitions,
+            Role::Perturb => 1,
+        };
+        let sender = Sender::new(&cluster.transactional_producer(transactional_id), pulse.clone())?;
+        persist(&pulse, PATIENCE, || sender.producer.init_transactions(CALL)).map_err(|error| {
+            sender.fault(&format!("start transactions as {transactional_id}"), &error)
+        })?;
+
+        // Both assignors are eager. Range keeps raw and labels partitions of one number together.
+        let mut config = cluster.consumer(&cluster.group(role));
+        config.set(
+            "partition.assignment.strategy",
+            if role == Role::Perturb { "range" } else { "roundrobin" },
+        );
+        let consumer = Reader::new(&config, Member::default(), Duration::from_secs(1))?;
+        let context = consumer.context().context.clone();
+        let inputs = cluster.inputs(role);
+        let names: Vec<_> = inputs.iter().map(|&topic| cluster.name(topic)).collect();
+        consumer.subscribe(&names).map_err(|error| context.fault("join the group", &error))?;
+        let labels = inputs.contains(&Topic::Labels).then(|| LabelFeed::new(cluster, context));
+        let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
+        Ok(Self {
+            cluster: cluster.clone(),
+            role,
+            pulse,
+            kept_headers: kept_headers.to_vec(),
+            prediction_partitions,
+            epoch: (Instant::now(), wall),
+            membership: None,
+            in_transaction: false,
+            labels: labels.transpose()?.map(|feed| (feed, Instant::now())),
+            sender,
+            consumer,
+            inspector,
+        })
+    }
+
+    fn input(&self) -> Topic {
+        self.cluster.inputs(self.role)[0]
+    }
+
+    fn reading(&self, error: &KafkaError) -> Fault {
+        let names: Vec<_> =
+            self.cluster.inputs(self.role).iter().map(|&t| self.cluster.name(t)).collect();
+        let doing = format!("read {} as {}", names.join(" and "), self.cluster.group(self.role));
+        self.consumer.context().context.fault(&doing, error)
+    }
+
+    fn try_poll(&mut self, wait: Duration, visit: &mut dyn FnMut(&Message)) -> KafkaResult<Polled> {
+        let topic = self.input();
+        let mut wait = wait;
+        if let Some((feed, swept)) = &mut self.labels {
+            let sweep = swept.elapsed() >= LABEL_SWEEP;
+            if sweep {
+                *swept = Instant::now();
+            }
+            if feed.poll(sweep, visit)? {
+                return Ok(Polled::Message);
+            }
+            wait = wait.min(LABEL_SWEEP);
+        }
+        let (index, time, polled) = match self.consumer.poll(wait) {
+            Some(Ok(message)) => {
+                let headers = native::headers(&message, &self.kept_headers);
+                let message = view(&message, topic, &headers);
+                visit(&message);
+                (message.partition.index, message.time, Polled::Message)
+            }
+            Some(Err(KafkaError::PartitionEOF(index))) => {
+                (index, None, Polled::End(topic.partition(index)))
+            }
+            Some(Err(error)) if is_serious(&error) => return Err(error),
+            Some(Err(_)) => return Ok(Polled::Nothing),
+            // A poll returns nothing right after a rebalance.
+            None => return self.take_change(),
+        };
+        if let Some((feed, _)) = &mut self.labels {
+            feed.advance(index, time);
+        }
+        Ok(polled)
+    }
+
+    fn take_change(&mut self) -> KafkaResult<Polled> {
+        Ok(match self.consumer.context().take_change() {
+            None => Polled::Nothing,
+            Some(Change::Revoked) => {
+                self.membership = None;
+                if let Some((feed, _)) = &mut self.labels {
+                    feed.start(&self.cluster, &[])?;
+                }
+                Polled::Revoked
+            }
+            Some(Change::Assigned(assigned)) => {
+                self.membership = self.consumer.group_metadata();
+                let inputs = self.cluster.inputs(self.role);
+                let known = assigned.into_iter().filter_map(|(name, index)| {
+                    Some(
+                        inputs
+                            .iter()
+                            .find(|&&topic| self.cluster.name(topic) == name)?
+                            .partition(index),
+                    )
+                });
+                Polled::Assigned(known.collect())
+            }
+        })
+    }
+
+    fn transaction_step(
+        &self,
+        doing: &str,
+        call: impl FnMut() -> KafkaResult<()>,
+    ) -> Result<(), Fault> {
+        persist(&self.pulse, PATIENCE, call).map_err(|error| self.sender.fault(doing, &error))
+    }
+}
+
+impl Log for KafkaLog {
+    fn lookup(&mut self) -> &mut dyn Lookup {
+        &mut self.inspector
+    }
+
+    fn now(&self) -> i64 {
+        self.epoch.1 + self.epoch.0.elapsed().as_millis() as i64
+    }
+
+    fn poll(&mut self, wait_millis: i64, visit: &mut dyn FnMut(&Message)) -> Result<Polled, Fault> {
+        let wait = Duration::from_millis(wait_millis as u64);
+        self.try_poll(wait, visit).map_err(|error| self.reading(&error))
+    }
+
+    fn start(&mut self, offsets: &[(Partition, i64)]) -> Result<(), Fault> {
+        let ours = offsets.iter().filter(|(partition, _)| partition.topic == self.input());
+        let list =
+            self.cluster.list(ours.map(|&(partition, offset)| (partition, Offset::Offset(offset))));
+        let assigned = list.and_then(|list| self.consumer.assign(&list));
+        let labels =
+            self.labels.as_mut().map_or(Ok(()), |(feed, _)| feed.start(&self.cluster, offsets));
+        assigned.and(labels).map_err(|error| self.reading(&error))
+    }
+
+    fn positions(&mut self) -> Result<Vec<(Partition, i64)>, Fault> {
+        self.sender.serve(Duration::ZERO)?;
+        let labels = self.labels.as_ref().map_or(Ok(Vec::new()), |(feed, _)| feed.positions());
+        let all =
+            self.consumer.position().and_then(|list| Ok([positions(&list, self.input()), labels?]));
+        all.map(|all| all.concat()).map_err(|error| self.reading(&error))
+    }
+
+    fn last_known_end(&self, Partition { topic, index }: Partition) -> Option<i64> {
+        match &self.labels {
+            Some((feed, _)) if topic == Topic::Labels => feed.last_known_end(index),
+            _ => native::cached_end(self.consumer.client(), self.cluster.name(topic), index),
+        }
+    }
+
+    fn begin(&mut self) -> Result<(), Fault> {
+        self.transaction_step("begin a transaction", || self.sender.producer.begin_transaction())?;
+        self.in_transaction = true;
+        Ok(())
+    }
+
+    fn send_offsets(&mut self, commits: &[(Partition, Commit)]) -> Result<(), Fault> {
+        let lost = || Fault::Passing("the consumer has lost its place in the group".into());
+        let membership = self.membership.as_ref().ok_or_else(lost)?;
+        self.transaction_step(
+            &format!("commit offsets as {}", self.cluster.group(self.role)),
+            || {
+                let list = self.cluster.commit_list(commits)?;
+                self.sender.producer.send_offsets_to_transaction(&list, membership, CALL)
+            },
+        )
+    }
+
+    fn send(&mut self, outbox: &Outbox) -> Result<(), Fault> {
+        for mut output in outbox.iter() {
+            if output.topic == Topic::Predictions {
+                output.partition = output.partition.map(|shard| shard % self.prediction_partitions);
+            }
+            self.sender.send(self.cluster.name(output.topic), output)?;
+        }
+        self.sender.flush()
+    }
+
+    fn commit(&mut self) -> Result<(), Fault> {
+        self.transaction_step("commit a transaction", || {
+            self.sender.producer.commit_transaction(CALL)
+        })?;
+        self.in_transaction = false;
+        Ok(())
+    }
+}
+
+impl Drop for KafkaLog {
+    /// Best effort: what is left open, the next session or the broker's timeout aborts.
+    fn drop(&mut self) {
+        if self.in_transaction {
+            self.sender.producer.purge(rdkafka::producer::PurgeConfig::default().queue());
+            self.sender.producer.poll(Duration::from_millis(100));
+            _ = self.sender.producer.abort_transaction(Duration::from_secs(1));
+        }
+        self.consumer.context().leave();
+        _ = self.consumer.unassign();
+    }
+}

@@ -1,0 +1,70 @@
+//! A consumer's place in its group.
+//!
+//! An assignment is not taken up inside the rebalance callback. The loop first reads what is
+//! committed, and then assigns the partitions at offsets of its own choosing.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
+
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::KafkaError;
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientContext, TopicPartitionList};
+
+use super::connection::Context;
+
+pub enum Change {
+    /// The topics' names, and the partitions.
+    Assigned(Vec<(String, i32)>),
+    Revoked,
+}
+
+#[derive(Default)]
+pub struct Member {
+    pub context: Context,
+    changes: Mutex<VecDeque<Change>>,
+    /// Nobody will take up an assignment any more.
+    leaving: AtomicBool,
+}
+
+impl Member {
+    pub fn take_change(&self) -> Option<Change> {
+        self.changes.lock().unwrap_or_else(PoisonError::into_inner).pop_front()
+    }
+
+    pub fn leave(&self) {
+        self.leaving.store(true, Ordering::Relaxed);
+    }
+}
+
+impl ClientContext for Member {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.context.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.context.error(error, reason);
+    }
+}
+
+impl ConsumerContext for Member {
+    fn rebalance(
+        &self,
+        consumer: &BaseConsumer<Self>,
+        kind: RDKafkaRespErr,
+        list: &mut TopicPartitionList,
+    ) {
+        let assigned = kind == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS;
+        let change = if assigned && !self.leaving.load(Ordering::Relaxed) {
+            let entries = list.elements();
+            Change::Assigned(entries.iter().map(|at| (at.topic().into(), at.partition())).collect())
+        } else {
+            // It fails only for a consumer that is closing or has failed, which the poll reports.
+            _ = consumer.unassign();
+            Change::Revoked
+        };
+        self.changes.lock().unwrap_or_else(PoisonError::into_inner).push_back(change);
+    }
+}

@@ -1,0 +1,103 @@
+//! What the log says about the input. Each thing is said once, and none holds a value.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::record::{Code, limits};
+use crate::runtime::{Partition, Topic};
+use crate::stage::{IntakeReport, LearnCounts};
+
+/// The share of rejections is judged from this many messages on, and afresh after the second.
+const FEW: u64 = 10;
+const MANY: u64 = 1000;
+
+#[derive(Default)]
+pub struct Advice {
+    said: BTreeSet<String>,
+    /// By topic: the accepted messages, and the rejected ones by code.
+    recent: BTreeMap<Topic, (u64, BTreeMap<Code, u64>)>,
+}
+
+impl Advice {
+    pub fn on_intake(&mut self, partition: Partition, report: &IntakeReport) -> Vec<String> {
+        let (topic, mut advice) = (partition.topic, Vec::new());
+        let mut once = |about: String, words: String| {
+            if self.said.insert(about) {
+                advice.push(words);
+            }
+        };
+        let (accepted, rejected) = self.recent.entry(topic).or_default();
+        *accepted += report.accepted;
+        for (&code, first) in &report.rejected {
+            *rejected.entry(code).or_default() += first.count;
+            let field =
+                first.field.as_ref().map(|name| format!(" in {name:?}")).unwrap_or_default();
+            once(
+                format!("code {topic} {code}"),
+                format!(
+                    "offset {} in {partition} is a dead letter: {code}{field}. Further ones of \
+                     this code are counted and not logged",
+                    first.offset
+                ),
+            );
+        }
+        let bad: u64 = rejected.values().sum();
+        let commonest = rejected.iter().max_by_key(|(_, count)| **count);
+        if let Some((code, _)) = commonest.filter(|_| bad > *accepted && bad + *accepted >= FEW) {
+            let remedy = code.remedy();
+            let words = format!(
+                "most records of the {topic} topic are rejected, mostly as {code}: {remedy}"
+            );
+            once(format!("most {topic}"), words);
+        }
+        if bad + *accepted >= MANY {
+            self.recent.remove(&topic);
+        }
+        for field in &report.always_missing {
+            once(
+                format!("field {field}"),
+                format!(
+                    "none of the first 1000 records of {partition} has a value for {field:?}: \
+                     check its name, letter case and path"
+                ),
+            );
+        }
+        advice
+    }
+
+    pub fn on_learning(&mut self, counts: &LearnCounts) -> Option<String> {
+        (counts.too_many_labels > 0 && self.said.insert("labels".into())).then(|| {
+            format!(
+                "the model knows {} labels, which is the limit: records with another are \
+                 predicted and not learnt from. Check record.label",
+                limits::LABELS
+            )
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::stage::Rejections;
+
+    fn advise(advice: &mut Advice, accepted: u64, count: u64) -> Vec<String> {
+        let first = Rejections { count, offset: 7, field: Some("pay".into()) };
+        let rejected = [(Code::Base64Decimal, first)].into();
+        advice.on_intake(
+            Topic::Raw.partition(0),
+            &IntakeReport { accepted, rejected, ..Default::default() },
+        )
+    }
+
+    #[test]
+    fn a_stream_that_turns_bad_gets_its_remedy_once() {
+        let advice = &mut Advice::default();
+        let first = advise(advice, 1_000_000, 1);
+        assert!(
+            matches!(&first[..], [only] if only.contains("offset 7") && only.contains("\"pay\""))
+        );
+        let second = advise(advice, 10, 90);
+        assert!(matches!(&second[..], [only] if only.contains("decimal.format=NUMERIC")));
+        assert!(advise(advice, 0, 5000).is_empty());
+    }
+}

@@ -1,0 +1,98 @@
+//! Whether the loops are alive, and whether they are at work.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use crate::runtime::{Pulse, Role, State};
+
+/// A loop ticks while it waits for a broker or restores, so this much silence means it is stuck.
+const MOST_SILENCE: Duration = Duration::from_secs(60);
+
+pub struct LoopHealth {
+    pub role: Role,
+    pub pulse: Arc<Pulse>,
+    /// With the last fault, while it has not recovered from that.
+    state: Mutex<(State, Option<String>)>,
+}
+
+impl LoopHealth {
+    pub(super) fn enter(&self, state: State) {
+        let mut now = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        *now = (state, now.1.take().filter(|_| state == State::Connecting));
+    }
+
+    /// False if that was its last fault too.
+    pub(super) fn fail(&self, fault: &str) -> bool {
+        let mut now = self.state.lock().unwrap_or_else(PoisonError::into_inner);
+        now.1.replace(fault.to_owned()).as_deref() != Some(fault)
+    }
+
+    fn state(&self) -> (State, Option<String>) {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+pub struct Health {
+    pub loops: Vec<LoopHealth>,
+    most_silence: Duration,
+}
+
+impl Health {
+    /// One role for each loop.
+    pub fn new(roles: &[Role]) -> Self {
+        let state = || Mutex::new((State::Connecting, None));
+        let loops =
+            roles.iter().map(|&role| LoopHealth { role, pulse: Arc::default(), state: state() });
+        Self { loops: loops.collect(), most_silence: MOST_SILENCE }
+    }
+
+    pub fn liveness(&self) -> Result<(), String> {
+        match self.loops.iter().find(|one| one.pulse.silence() >= self.most_silence) {
+            Some(stuck) => Err(format!(
+                "the {} loop has been stuck for {} s",
+                stuck.role,
+                stuck.pulse.silence().as_secs()
+            )),
+            None => Ok(()),
+        }
+    }
+
+    pub fn readiness(&self) -> Result<(), String> {
+        self.liveness()?;
+        self.loops.iter().try_for_each(|one| match one.state() {
+            (State::Running, _) => Ok(()),
+            (state, None) => Err(format!("{} is {}", one.role, state.as_str())),
+            (state, Some(fault)) => Err(format!("{} is {}: {fault}", one.role, state.as_str())),
+        })
+    }
+
+    pub(super) fn state_of(&self, role: Role) -> Option<State> {
+        self.loops.iter().filter(|one| one.role == role).map(|one| one.state().0).min()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_outage_or_a_restore_fails_only_readiness() {
+        let health = Health::new(&Role::ALL);
+        health.loops[0].enter(State::Running);
+        health.loops[1].fail("no broker");
+        assert_eq!(health.readiness().unwrap_err(), "learn is connecting: no broker");
+        health.loops[1].enter(State::Restoring);
+        assert_eq!(health.readiness().unwrap_err(), "learn is restoring");
+        assert_eq!(health.liveness(), Ok(()));
+        health.loops[1].enter(State::Running);
+        assert_eq!(health.readiness(), Ok(()));
+    }
+
+    #[test]
+    fn a_silent_loop_fails_liveness_even_while_it_counts_as_running() {
+        let health = Health { most_silence: Duration::ZERO, ..Health::new(&[Role::Learn]) };
+        health.loops[0].enter(State::Running);
+        assert!(health.liveness().unwrap_err().contains("the learn loop has been stuck"));
+        assert!(health.readiness().is_err());
+    }
+}

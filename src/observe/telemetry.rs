@@ -1,0 +1,96 @@
+//! Turns each of a loop's events into its log line, its metrics and its health.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::Health;
+use super::advice::Advice;
+use super::metrics::Metrics;
+use crate::runtime::{Event, Report, Role, Topic};
+
+pub struct Telemetry {
+    pub health: Health,
+    metrics: Metrics,
+    advice: Mutex<Advice>,
+    snapshots: Mutex<BTreeMap<i32, Arc<[u8]>>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Telemetry {
+    /// One role for each loop.
+    pub fn new(roles: &[Role]) -> Self {
+        Self {
+            health: Health::new(roles),
+            metrics: Metrics::new(roles),
+            advice: Mutex::default(),
+            snapshots: Mutex::default(),
+        }
+    }
+
+    pub fn metrics(&self) -> String {
+        self.metrics.text()
+    }
+
+    /// The newest snapshot of a shard that this instance owns; by default, of its lowest.
+    pub fn snapshot(&self, shard: Option<i32>) -> Option<Arc<[u8]>> {
+        let snapshots = lock(&self.snapshots);
+        shard.map_or_else(|| snapshots.values().next(), |shard| snapshots.get(&shard)).cloned()
+    }
+
+    /// `source` is the loop's place in [`Health::loops`].
+    pub fn observe(&self, source: usize, event: Event) {
+        let health = &self.health.loops[source];
+        let stage = health.role.as_str();
+        match event {
+            Event::Entered(state) => {
+                health.enter(state);
+                self.metrics.enter(health.role, self.health.state_of(health.role).unwrap_or(state));
+                tracing::info!(stage, "{}", state.as_str());
+            }
+            Event::Assigned(partitions) => {
+                self.metrics.rebalances.with_label_values(&[stage]).inc();
+                let names = partitions.iter().map(|at| format!("{}/{}", at.topic, at.index));
+                tracing::info!(stage, "assigned [{}]", names.collect::<Vec<_>>().join(", "));
+            }
+            Event::Released(partition) => {
+                self.metrics.release(partition);
+                if partition.topic == Topic::Privacy {
+                    lock(&self.snapshots).remove(&partition.index);
+                }
+            }
+            Event::Committed { millis } => {
+                self.metrics
+                    .commit_seconds
+                    .with_label_values(&[stage])
+                    .observe(millis as f64 / 1e3);
+                tracing::trace!(stage, millis, "committed");
+            }
+            Event::Report(partition, Report::Intake(report)) => {
+                self.metrics.intake(partition, &report);
+                for advice in lock(&self.advice).on_intake(partition, &report) {
+                    tracing::warn!(stage, "{advice}");
+                }
+            }
+            Event::Report(partition, Report::Learn(report)) => {
+                self.metrics.learn(partition.index, &report);
+                if let Some(advice) = lock(&self.advice).on_learning(&report.counts) {
+                    tracing::warn!(stage, "{advice}");
+                }
+                if let Some(snapshot) = report.snapshot {
+                    lock(&self.snapshots).insert(partition.index, snapshot);
+                }
+            }
+            Event::Lag(partition, lag) => self.metrics.lag(partition, Some(lag)),
+            Event::Interrupted(fault) => {
+                self.metrics.recoveries.with_label_values(&[stage]).inc();
+                if health.fail(&fault) {
+                    tracing::warn!(stage, "{fault}. Trying again");
+                }
+            }
+            Event::Warning(warning) => tracing::warn!(stage, "{warning}"),
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! The learn role: restores a shard's model, and decides when to write it out.
+
+use std::sync::Arc;
+
+use super::checkpoint::{self, Writer};
+use super::progress::{ModelState, Progress};
+use super::task::{Opening, Settling, Task};
+use super::{Duty, Fault, Lookup, Report, Topic};
+use crate::learn::RestoreError;
+use crate::stage::{LearnStage, Message, Outbox, Plan, Trainer};
+
+/// A fast stream is checkpointed after this many messages, to keep a replay to a few seconds.
+const MOST_REPLAY: usize = 500_000;
+
+pub struct Learning(pub Arc<Plan>);
+
+impl Duty for Learning {
+    fn inputs(&self) -> &'static [Topic] {
+        &[Topic::Privacy]
+    }
+
+    fn open(&self, at: Opening) -> Result<Box<dyn Task>, Fault> {
+        let (plan, shard, mut progress) = (&self.0, at.partition.index, at.progress);
+        let state = progress.metadata.model.take();
+        let state = state.unwrap_or_else(|| ModelState::empty(1, progress.offset));
+        let (trainer, stored_bytes) = restore(at.lookup, plan, shard, &state)?;
+        Ok(Box::new(LearnTask {
+            stage: LearnStage::new(plan.clone(), shard, state.generation, trainer),
+            plan: plan.clone(),
+            shard,
+            next: state.replay,
+            unsaved: 0,
+            // After a replay the checkpoint is due at once, or a loop of crashes would never get one.
+            checkpointed: (state.replay == progress.offset).then_some(at.now),
+            writer: None,
+            stored_bytes,
+            snapshotted: None,
+            snapshot: None,
+            is_announced: false,
+            state,
+            progress,
+        }))
+    }
+}
+
+fn restore(
+    lookup: &mut dyn Lookup,
+    plan: &Plan,
+    shard: i32,
+    state: &ModelState,
+) -> Result<(Trainer, usize), Fault> {
+    let Plan { learner, labels, schema, .. } = plan;
+    let Some(pointer) = &state.checkpoint else {
+        return Ok((Trainer::new(learner, labels.as_ref(), schema), 0));
+    };
+    let restored = checkpoint::load(lookup, shard, pointer)?.and_then(|(bytes, stored)| {
+        Ok((Trainer::restore(&bytes, learner, labels.as_ref(), schema)?, stored))
+    });
+    const WAY_ON: &str = "stop every instance and run `scarpd reset model` to start a new model";
+    restored.map_err(|error| match error {
+        RestoreError::Damaged => {
+            Fault::stop(format!("the checkpoint of shard {shard} is damaged or missing: {WAY_ON}"))
+        }
+        RestoreError::NewerFormat => Fault::stop(format!(
+            "the checkpoint of shard {shard} is in a newer format than this scarpd reads: upgrade \
+             it, or {WAY_ON}"
+        )),
+        RestoreError::Mismatch(how) => Fault::settings(format!(
+            "the model of shard {shard} was learnt under other settings: {how}. Go back to \
+             those, or {WAY_ON}"
+        )),
+    })
+}
+
+/// The checkpoint that a shard's commit points to, and the offset that it stands at.
+pub fn stored_trainer(
+    lookup: &mut dyn Lookup,
+    plan: &Plan,
+    shard: i32,
+) -> Result<Option<(Trainer, i64)>, Fault> {
+    let commit = lookup.committed(&[Topic::Privacy.partition(shard)])?.remove(0);
+    let state = commit.and_then(|commit| Progress::read(&commit).ok()?.metadata.model);
+    state.map(|state| Ok((restore(lookup, plan, shard, &state)?.0, state.replay))).transpose()
+}
+
+struct LearnTask {
+    stage: LearnStage,
+    plan: Arc<Plan>,
+    shard: i32,
+    /// Messages below its offset have been published, and are replayed in silence.
+    progress: Progress,
+    state: ModelState,
+    next: i64,
+    /// The messages that have changed the trainer since it was last saved.
+    unsaved: usize,
+    checkpointed: Option<i64>,
+    /// A checkpoint under way, and the offset that it stands at.
+    writer: Option<(Writer, i64)>,
+    stored_bytes: usize,
+    snapshotted: Option<i64>,
+    /// The snapshot for the next report.
+    snapshot: Option<Arc<[u8]>>,
+    /// Whether a report has had a snapshot since the restore.
+    is_announced: bool,
+}
+
+impl LearnTask {
+    fn write_checkpoint(&mut self, at: &mut Settling) -> Result<(), Fault> {
+        let is_due = at.closing
+            || has_passed(self.checkpointed, at.now, self.plan.learner.checkpoint_interval)
+            // A large checkpoint costs more than the replay that it saves, so it comes less often.
+            || self.unsaved >= MOST_REPLAY.max(self.stored_bytes / 16);
+        if self.writer.is_none() && self.unsaved > 0 && is_due {
+            let (bytes, current) = (self.stage.trainer().save(), self.state.checkpoint.as_ref());
+            self.writer = Some((Writer::new(at.lookup, self.shard, current, bytes)?, self.next));
+            (self.unsaved, self.checkpointed) = (0, Some(at.now));
+        }
+        if let Some((writer, offset)) = &mut self.writer
+            && let Some((pointer, stored_bytes)) = writer.write(at.outbox)
+        {
+            (self.state.checkpoint, self.state.replay) = (Some(pointer), *offset);
+            (self.writer, self.stored_bytes) = (None, stored_bytes);
+        }
+        // On a quiet partition this keeps ahead of retention.
+        if self.writer.is_none() && self.unsaved == 0 {
+            self.state.replay = self.next;
+        }
+        Ok(())
+    }
+
+    fn write_snapshot(&mut self, at: &mut Settling) {
+        let version = self.stage.trainer().model().version();
+        let is_due = version != self.state.published
+            && (at.closing
+                || has_passed(self.snapshotted, at.now, self.plan.learner.snapshot_interval));
+        if !is_due && (self.is_announced || version == 0) {
+            return;
+        }
+        let json: Arc<[u8]> = self.stage.snapshot().to_json().into();
+        if is_due {
+            let key = self.shard.to_string();
+            let write = |out: &mut Vec<u8>| out.extend_from_slice(&json);
+            at.outbox.push(Topic::Models, None, Some(key.as_bytes()), &[], write);
+            (self.state.published, self.snapshotted) = (version, Some(at.now));
+        }
+        (self.snapshot, self.is_announced) = (Some(json), true);
+    }
+}
+
+fn has_passed(since: Option<i64>, now: i64, interval: std::time::Duration) -> bool {
+    since.is_none_or(|since| (now - since) as u128 >= interval.as_millis())
+}
+
+impl Task for LearnTask {
+    fn next(&self) -> i64 {
+        self.next
+    }
+
+    fn read(&mut self, message: &Message, _now: i64, outbox: &mut Outbox) {
+        let outbox = (message.offset >= self.progress.offset).then_some(outbox);
+        self.unsaved += usize::from(self.stage.read(message, outbox));
+        self.next = message.offset + 1;
+    }
+
+    fn reach(&mut self, offset: i64) {
+        self.next = self.next.max(offset);
+    }
+
+    fn is_restoring(&self) -> bool {
+        self.next < self.progress.offset
+    }
+
+    fn is_unfinished(&self, closing: bool) -> bool {
+        self.writer.is_some() || (closing && self.unsaved > 0 && !self.is_restoring())
+    }
+
+    fn settle(&mut self, mut at: Settling) -> Result<Progress, Fault> {
+        if !self.is_restoring() {
+            self.progress.offset = self.next;
+            self.write_checkpoint(&mut at)?;
+            self.write_snapshot(&mut at);
+        }
+        self.progress.metadata.model = Some(self.state.clone());
+        Ok(self.progress.clone())
+    }
+
+    fn report(&mut self, _now: i64) -> Option<Report> {
+        let is_spare = self.shard >= self.plan.learner.shards as i32 && self.next == 0;
+        if self.is_restoring() || is_spare {
+            return None;
+        }
+        let mut report = Box::new(self.stage.report());
+        (report.snapshot, report.checkpoint_bytes) = (self.snapshot.take(), self.stored_bytes);
+        Some(Report::Learn(report))
+    }
+}

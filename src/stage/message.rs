@@ -1,0 +1,102 @@
+//! What a stage reads, and what it leaves to be sent.
+
+use std::ops::Range;
+
+use super::{Partition, Topic};
+
+pub type Header = (String, Option<Vec<u8>>);
+
+/// It may be raw, so it does not implement `Debug`.
+#[derive(Clone, Copy)]
+pub struct Message<'a> {
+    pub partition: Partition,
+    pub offset: i64,
+    /// In milliseconds since 1970.
+    pub time: Option<i64>,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    /// Only those that `record.keep_headers` names are ever read.
+    pub headers: &'a [Header],
+}
+
+#[derive(Clone, Copy)]
+pub struct Output<'a> {
+    pub topic: Topic,
+    /// None leaves it to the key.
+    pub partition: Option<i32>,
+    pub key: Option<&'a [u8]>,
+    pub value: &'a [u8],
+    pub headers: &'a [Header],
+}
+
+/// The outputs of one transaction, in one buffer that the next reuses.
+#[derive(Default)]
+pub struct Outbox {
+    bytes: Vec<u8>,
+    headers: Vec<Header>,
+    header_bytes: usize,
+    envelopes: Vec<Envelope>,
+}
+
+struct Envelope {
+    topic: Topic,
+    partition: Option<i32>,
+    key: Option<Range<usize>>,
+    value: Range<usize>,
+    headers: Range<usize>,
+}
+
+impl Outbox {
+    /// `write` appends the value.
+    pub fn push(
+        &mut self,
+        topic: Topic,
+        partition: Option<i32>,
+        key: Option<&[u8]>,
+        headers: &[Header],
+        write: impl FnOnce(&mut Vec<u8>),
+    ) {
+        let start = self.bytes.len();
+        let key = key.map(|key| {
+            self.bytes.extend_from_slice(key);
+            start..self.bytes.len()
+        });
+        let start = self.bytes.len();
+        write(&mut self.bytes);
+        let value = start..self.bytes.len();
+        let start = self.headers.len();
+        self.headers.extend_from_slice(headers);
+        self.header_bytes += header_bytes(headers);
+        let headers = start..self.headers.len();
+        self.envelopes.push(Envelope { topic, partition, key, value, headers });
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Output<'_>> {
+        self.envelopes.iter().map(|envelope| Output {
+            topic: envelope.topic,
+            partition: envelope.partition,
+            key: envelope.key.clone().map(|key| &self.bytes[key]),
+            value: &self.bytes[envelope.value.clone()],
+            headers: &self.headers[envelope.headers.clone()],
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.envelopes.is_empty()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes.len() + self.header_bytes
+    }
+
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.headers.clear();
+        self.header_bytes = 0;
+        self.envelopes.clear();
+    }
+}
+
+pub(super) fn header_bytes(headers: &[Header]) -> usize {
+    headers.iter().map(|(name, value)| name.len() + value.as_ref().map_or(0, Vec::len)).sum()
+}

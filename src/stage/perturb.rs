@@ -1,0 +1,208 @@
+//! One raw partition, from messages to privacy records and dead letters.
+//!
+//! Open windows are not stored. The position stays at the first record that is not published, and
+//! whoever starts there forms the same windows again.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::privacy::{PrivacyWriter, Source};
+use super::{Header, Intake, IntakeReport, Message, Outbox, Plan, Topic};
+use crate::perturb::{Perturbation, Perturber};
+use crate::record::{Decoded, FieldType, Record};
+
+/// A window that other messages stretch over this many offsets is cut, to bound a replay.
+const MOST_STRETCH: i64 = 100_000;
+/// After this many records, a field that never had a value is probably misnamed.
+const RECORDS_TO_SEE_EVERY_FIELD: u32 = 1000;
+
+/// What a new owner needs beside the position.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bookmark {
+    /// Dead letters and skips are settled below this offset. They do not wait for a window.
+    pub seen: i64,
+    /// Records below this offset go out without their sensitive numbers.
+    pub blind: i64,
+    /// When the oldest held record was first read.
+    pub since: Option<i64>,
+}
+
+/// What waits in the window beside a record.
+struct Carried {
+    since: i64,
+    time: Option<i64>,
+    key: Option<Vec<u8>>,
+    headers: Vec<Header>,
+}
+
+pub struct PerturbStage {
+    plan: Arc<Plan>,
+    partition: i32,
+    intake: Intake,
+    /// The settings that judged the messages below `bookmark.seen`, if ours would differ.
+    earlier: Option<Intake>,
+    perturber: Perturber<Carried>,
+    writer: PrivacyWriter,
+    key_slot: Option<usize>,
+    bookmark: Bookmark,
+    next: i64,
+    at_end: bool,
+    unseen: Unseen,
+    report: IntakeReport,
+}
+
+impl PerturbStage {
+    /// `earlier` needs `bookmark.blind` to be at least `bookmark.seen`.
+    pub fn new(
+        plan: Arc<Plan>,
+        perturbation: Arc<Perturbation>,
+        (partition, position): (i32, i64),
+        bookmark: Bookmark,
+        earlier: Option<Intake>,
+    ) -> Self {
+        let key_field = plan.record.key_field.as_deref().and_then(|name| plan.schema.find(name));
+        Self {
+            partition,
+            intake: Intake::new(&plan.record, &plan.schema),
+            earlier,
+            perturber: Perturber::new(perturbation, &format!("{}/{partition}", plan.raw_topic)),
+            writer: PrivacyWriter::new(&plan.schema),
+            key_slot: key_field.map(|(_, slot)| slot),
+            bookmark,
+            next: position,
+            at_end: false,
+            unseen: Unseen::new(&plan),
+            report: IntakeReport::default(),
+            plan,
+        }
+    }
+
+    pub fn read(&mut self, message: &Message, now: i64, outbox: &mut Outbox) {
+        let offset = message.offset;
+        (self.next, self.at_end) = (offset + 1, false);
+        if self.perturber.oldest().is_some_and(|(oldest, _)| offset - oldest >= MOST_STRETCH) {
+            self.cut(outbox);
+        }
+        let read_before = offset < self.bookmark.seen;
+        let earlier = self.earlier.as_mut().filter(|_| read_before);
+        let held_before = earlier.map(|intake| intake.judge(message) == Decoded::Accepted);
+        match self.intake.judge(message) {
+            _ if held_before == Some(false) => {}
+            Decoded::Accepted => self.accept(message, now, read_before, outbox),
+            _ if read_before && held_before.is_none() => {}
+            Decoded::Skipped(why) => self.report.skip(why),
+            Decoded::Rejected(reject) => {
+                self.report.dead_letter(&self.plan.raw_topic, message, reject, outbox);
+            }
+        }
+    }
+
+    fn accept(&mut self, message: &Message, now: i64, read_before: bool, outbox: &mut Outbox) {
+        let settings = &self.plan.record;
+        let carried = Carried {
+            since: self.bookmark.since.filter(|_| read_before).unwrap_or(now),
+            time: message.time.filter(|_| settings.keep_time),
+            key: message.key.filter(|_| settings.keep_key).map(<[u8]>::to_vec),
+            headers: message.headers.to_vec(),
+        };
+        let record = &mut self.intake.record;
+        self.unseen.note(record, &mut self.report.always_missing);
+        self.report.accepted += 1;
+        if message.offset < self.bookmark.blind {
+            self.perturber.push_without_values(record, message.offset, carried);
+        } else {
+            self.perturber.push(record, message.offset, carried);
+        }
+        self.publish(outbox);
+    }
+
+    fn publish(&mut self, outbox: &mut Outbox) {
+        let shard = Some(self.plan.shard_of(self.partition));
+        while let Some((perturbed, offset, carried)) = self.perturber.pop() {
+            let id = self.key_slot.and_then(|slot| perturbed.record().ids[slot].as_ref());
+            let key = id.map(|id| id.as_bytes()).or(carried.key.as_deref());
+            let source = Source { partition: self.partition, offset, time: carried.time };
+            let write = |out: &mut Vec<u8>| self.writer.write(source, perturbed, out);
+            outbox.push(Topic::Privacy, shard, key, &carried.headers, write);
+            self.report.published += 1;
+        }
+    }
+
+    fn cut(&mut self, outbox: &mut Outbox) {
+        self.perturber.cut();
+        self.publish(outbox);
+        self.report.cuts += 1;
+    }
+
+    /// Cuts a window that has outwaited `max_wait`. The caller commits that before it reads on.
+    ///
+    /// It does so only at the partition's end: before that, an aborted transaction may have filled
+    /// this window, and the next ones would then be shifted against it.
+    pub fn expire(&mut self, now: i64, outbox: &mut Outbox) {
+        if self.at_end && self.waited(now) as u128 >= self.plan.perturb.max_wait.as_millis() {
+            self.cut(outbox);
+        }
+    }
+
+    fn waited(&self, now: i64) -> i64 {
+        self.perturber.oldest().map_or(0, |(_, carried)| (now - carried.since).max(0))
+    }
+
+    /// There is no message left below `offset`, only transaction markers and gaps.
+    pub fn reach(&mut self, offset: i64) {
+        self.next = self.next.max(offset);
+    }
+
+    pub fn reach_end(&mut self) {
+        self.at_end = true;
+    }
+
+    /// The offset after the last message read.
+    pub fn next(&self) -> i64 {
+        self.next
+    }
+
+    /// What may be committed with the outputs so far.
+    pub fn position(&self) -> (i64, Bookmark) {
+        let oldest = self.perturber.oldest();
+        let unread = self.bookmark.since.filter(|_| self.next < self.bookmark.seen);
+        let since = oldest.map(|(_, carried)| carried.since).or(unread);
+        let bookmark = Bookmark { seen: self.bookmark.seen.max(self.next), since, ..self.bookmark };
+        (oldest.map_or(self.next, |(offset, _)| offset), bookmark)
+    }
+
+    pub fn report(&mut self, now: i64) -> IntakeReport {
+        let (held, waited) = (self.perturber.held(), self.waited(now));
+        IntakeReport { held, waited, ..std::mem::take(&mut self.report) }
+    }
+}
+
+/// The fields that have had no value yet.
+struct Unseen {
+    fields: Vec<(String, FieldType, usize)>,
+    records: u32,
+}
+
+impl Unseen {
+    fn new(plan: &Plan) -> Self {
+        let fields =
+            plan.schema.fields().map(|(field, slot)| (field.name.clone(), field.kind, slot));
+        Self { fields: fields.collect(), records: 0 }
+    }
+
+    fn note(&mut self, record: &Record, always_missing: &mut Vec<String>) {
+        if self.fields.is_empty() {
+            return;
+        }
+        self.fields.retain(|&(_, kind, slot)| match kind {
+            FieldType::Number => record.values.numbers[slot].is_nan(),
+            FieldType::Category => record.values.categories[slot].is_none(),
+            FieldType::Id => record.ids[slot].is_none(),
+        });
+        self.records += 1;
+        if self.records == RECORDS_TO_SEE_EVERY_FIELD {
+            always_missing.extend(self.fields.drain(..).map(|(name, ..)| name));
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! What a stage has done since its last report, and how it stands. It is seen after the commit.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::{LabelOutcome, Message, Outbox, Step, Topic};
+use crate::learn::Size;
+use crate::record::{Code, Reject, Skip, Text};
+
+/// The dead letters of one code.
+#[derive(Clone, Debug)]
+pub struct Rejections {
+    pub count: u64,
+    /// The offset and the field of the first.
+    pub offset: i64,
+    pub field: Option<String>,
+}
+
+/// Of a raw or a labels partition.
+#[derive(Clone, Debug, Default)]
+pub struct IntakeReport {
+    pub accepted: u64,
+    pub published: u64,
+    pub rejected: BTreeMap<Code, Rejections>,
+    pub skipped: BTreeMap<Skip, u64>,
+    /// Windows that were released without their values.
+    pub cuts: u64,
+    /// The records in the open window, and the milliseconds that the oldest has waited.
+    pub held: usize,
+    pub waited: i64,
+    /// Declared fields that none of the first records had a value for.
+    pub always_missing: Vec<String>,
+}
+
+impl IntakeReport {
+    /// Says where and why, never what.
+    pub(super) fn dead_letter(
+        &mut self,
+        topic: &str,
+        message: &Message,
+        Reject { code, field }: Reject,
+        outbox: &mut Outbox,
+    ) {
+        let (partition, offset) = (message.partition.index, message.offset);
+        let source = json!({ "topic": topic, "partition": partition, "offset": offset });
+        let letter = json!({ "source": source, "code": code.as_str(), "field": field });
+        outbox.push(Topic::DeadLetters, None, None, &[], |out| {
+            out.extend(letter.to_string().bytes())
+        });
+        self.rejected.entry(code).or_insert(Rejections { count: 0, offset, field }).count += 1;
+    }
+
+    pub(super) fn skip(&mut self, why: Skip) {
+        *self.skipped.entry(why).or_default() += 1;
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct LearnCounts {
+    pub correct: u64,
+    pub wrong: u64,
+    pub unlabelled: u64,
+    pub foreign: u64,
+    pub too_many_labels: u64,
+    pub splits: u64,
+    pub drifts: u64,
+    /// In the order of [`LabelOutcome::ALL`].
+    pub labels: [u64; 5],
+    pub evicted: u64,
+    /// Of the matched labels, in milliseconds.
+    pub delays: Vec<i64>,
+}
+
+impl LearnCounts {
+    pub(super) fn add(&mut self, step: &Step) {
+        if let Some((_, lesson)) = step.learnt {
+            self.splits += u64::from(lesson.splits);
+            self.drifts += u64::from(lesson.drifts);
+        }
+        if let Some(outcome) = step.label {
+            self.labels[outcome as usize] += 1;
+        }
+        self.labels[LabelOutcome::Unmatched as usize] += u64::from(step.unmatched);
+        self.evicted += u64::from(step.evicted);
+        self.too_many_labels += u64::from(step.too_many_labels);
+        self.delays.extend(step.delay);
+    }
+}
+
+/// Of one shard. The scores are over its recent records.
+#[derive(Clone)]
+pub struct LearnReport {
+    pub counts: LearnCounts,
+    pub version: u64,
+    pub size: Size,
+    pub accuracy: Option<f64>,
+    pub rules_accuracy: Option<f64>,
+    pub majority_accuracy: Option<f64>,
+    pub kappa: Option<f64>,
+    /// Each label with its recall and its precision.
+    pub labels: Vec<(Text, Option<f64>, Option<f64>)>,
+    /// The records that wait for a label, and the labels that wait for a record.
+    pub pending: Option<(usize, usize)>,
+    /// Set when there is a new one.
+    pub snapshot: Option<Arc<[u8]>>,
+    pub checkpoint_bytes: usize,
+}
