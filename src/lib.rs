@@ -8,7 +8,11 @@ pub mod cli;
 #[doc(hidden)]
 pub mod daemon;
 #[doc(hidden)]
+pub mod dataset;
+#[doc(hidden)]
 pub mod kafka;
+#[doc(hidden)]
+pub mod lab;
 #[doc(hidden)]
 pub mod learn;
 #[doc(hidden)]

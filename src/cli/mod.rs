@@ -1,13 +1,23 @@
 //! The command line. Each command has a file, which parses, calls and prints.
 
+mod data;
+mod evaluate;
+mod generate;
+mod init;
+mod perturb;
+pub mod predict;
+mod produce;
+mod reading;
 mod reset;
 mod run;
+mod terminal;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
+use crate::dataset::DataError;
 use crate::settings::{Invalid, Sources};
 
 /// Hides the sensitive numbers of a Kafka stream in window means, and learns readable rules from
@@ -29,6 +39,16 @@ enum Command {
     Reset(reset::Reset),
     /// Check the settings
     Validate,
+    /// Draft commented settings from a sample file
+    Init(init::Init),
+    /// Send a file to the raw topic
+    Produce(produce::Produce),
+    /// Score a learner on a file, with and without the perturbation
+    Evaluate(evaluate::Evaluate),
+    /// Write a copy of a file with its sensitive values perturbed
+    Perturb(perturb::Perturb),
+    /// Write a synthetic stream
+    Generate(generate::Generate),
 }
 
 impl Cli {
@@ -39,6 +59,11 @@ impl Cli {
             Command::Run(command) => command.run(&settings),
             Command::Reset(command) => command.run(&settings),
             Command::Validate => Ok(settings.schema().map(drop)?),
+            Command::Init(command) => command.run(settings),
+            Command::Produce(command) => command.run(&settings),
+            Command::Evaluate(command) => command.run(settings),
+            Command::Perturb(command) => command.run(settings),
+            Command::Generate(command) => command.run(),
         }
     }
 }
@@ -53,5 +78,8 @@ pub fn main() -> ExitCode {
         return ExitCode::SUCCESS;
     }
     _ = writeln!(io::stderr(), "error: {error:#}");
-    ExitCode::from(if error.chain().any(|cause| cause.is::<Invalid>()) { 2 } else { 1 })
+    let wrong_usage = |cause: &(dyn std::error::Error + 'static)| {
+        cause.is::<Invalid>() || matches!(cause.downcast_ref(), Some(DataError::Usage(_)))
+    };
+    ExitCode::from(if error.chain().any(wrong_usage) { 2 } else { 1 })
 }

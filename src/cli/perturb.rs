@@ -1,0 +1,88 @@
+//! `scarpd perturb`
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::data::{DataOptions, NO_LABEL, Prepared};
+use super::reading::{Reading, refuse_to_overwrite};
+use super::terminal::{note, warn};
+use crate::dataset::{Format, Writer};
+use crate::lab::wording::{self, count};
+use crate::perturb::{Perturbation, Perturber};
+use crate::record::Record;
+use crate::settings::{Invalid, Settings};
+
+#[derive(clap::Args)]
+pub struct Perturb {
+    #[command(flatten)]
+    data: DataOptions,
+    /// The file to write, or - for standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// The format to write [default: by the extension; DATA's on standard output]
+    #[arg(long, value_name = "FORMAT")]
+    output_format: Option<Format>,
+}
+
+impl Perturb {
+    pub fn run(self, settings: Settings) -> Result<()> {
+        refuse_to_overwrite(&self.output, [self.data.source.path.as_path()])?;
+        let Prepared { settings, schema, file, draft } = self.data.prepare(settings, false)?;
+        refuse_to_overwrite(&self.output, settings.perturb.secret_file.as_deref())?;
+        let sensitive: Vec<_> =
+            schema.fields().map(|(field, _)| field).filter(|field| field.sensitive).collect();
+        if sensitive.is_empty() {
+            let problem =
+                "no field is sensitive, so nothing would be hidden: name some with --sensitive";
+            return Err(Invalid(problem.into()).into());
+        }
+        let perturbation = Perturbation::new(&settings.perturb, &schema).map_err(Invalid)?;
+        settings.perturb.warnings(&schema).into_iter().for_each(warn);
+        for field in
+            sensitive.iter().filter(|_| settings.perturb.epsilon.is_some() && draft.is_some())
+        {
+            if field.range.is_some() && self.data.ranges.iter().all(|(name, _)| *name != field.name)
+            {
+                warn(format!(
+                    "the range of {:?} comes from its own values, which epsilon does not cover: \
+                     give it with --range",
+                    field.name
+                ));
+            }
+        }
+        let format = Format::of_output(&self.output, self.output_format, file.format())
+            .map_err(|why| Invalid(format!("{why}; --output-format names the format")))?;
+
+        let mut reading = Reading::new(file, &settings, &schema)?;
+        let label = reading.reader.label_column().filter(|_| settings.record.label != NO_LABEL);
+        let mut writer = Writer::create(&self.output, format, &schema, label)?;
+        let mut perturber = Perturber::new(Arc::new(perturbation), "file");
+        let mut record = Record::default();
+        let mut write_released = |perturber: &mut Perturber<()>| {
+            while let Some((released, ..)) = perturber.pop() {
+                writer.write(released.record())?;
+            }
+            std::io::Result::Ok(())
+        };
+        while reading.next(&mut record)? {
+            perturber.push(&mut record, reading.reader.accepted() as i64 - 1, ());
+            write_released(&mut perturber)?;
+        }
+        let had_enough = perturber.finish();
+        write_released(&mut perturber)?;
+        let reader = reading.finish()?;
+        writer.finish()?;
+
+        if !had_enough {
+            warn(
+                "the last records were fewer than one window, so their sensitive numbers are left empty",
+            );
+        }
+        let names: Vec<_> = sensitive.iter().map(|field| field.name.as_str()).collect();
+        let (records, method) = (count(reader.accepted()), wording::method(&settings.perturb));
+        note(format!("Wrote {records} records, with {} perturbed ({method}).", names.join(", ")));
+        Ok(())
+    }
+}

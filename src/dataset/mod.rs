@@ -1,0 +1,28 @@
+//! CSV, ARFF and JSON Lines files; inferring a schema; generators.
+
+mod binding;
+mod error;
+mod file;
+mod format;
+pub mod generate;
+pub mod infer;
+mod jsonl;
+mod lines;
+mod output;
+mod reader;
+mod table;
+mod writer;
+
+pub use error::{DataError, Rejected, Rejections};
+pub use file::{DataFile, Source};
+pub use format::{Format, is_standard_stream};
+pub use output::{Output, would_overwrite};
+pub use reader::{Raw, Reader};
+pub use table::{Decimal, needs_guard};
+pub use writer::{LabelColumn, Writer, write_csv_text};
+
+/// A sample ends after this many bytes, however few rows it has.
+const SAMPLE_BYTES: u64 = 16 << 20;
+
+#[cfg(test)]
+mod tests;

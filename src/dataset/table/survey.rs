@@ -1,0 +1,69 @@
+//! Working out each column's spelling from a sample of its cells.
+
+use super::spelling::{Decimal, Spelling, Written, is_missing_number};
+
+/// What a column's sampled cells say of its spelling.
+#[derive(Clone, Default)]
+pub struct Survey {
+    present: usize,
+    numbers: usize,
+    /// Cells that are a number with only a decimal point, and with only a decimal comma.
+    for_point: usize,
+    for_comma: usize,
+    /// The first line with a cell such as `1,234`, and with one such as `1.234`.
+    unclear_comma: Option<u64>,
+    unclear_point: Option<u64>,
+    unit: Option<String>,
+    with_unit: usize,
+    mixed_units: bool,
+    has_codes: bool,
+}
+
+impl Survey {
+    pub fn add(&mut self, cell: &str, line: u64) {
+        if is_missing_number(cell) {
+            return;
+        }
+        self.present += 1;
+        self.has_codes |= cell.len() == 2 && cell.bytes().all(|byte| byte.is_ascii_uppercase());
+        let Some(written) = Written::of(cell) else { return };
+        match (written.value(Decimal::Point), written.value(Decimal::Comma)) {
+            (None, None) => return,
+            (Some(_), None) => self.for_point += 1,
+            (None, Some(_)) => self.for_comma += 1,
+            (point, comma) if point == comma => {}
+            _ if cell.contains(',') => _ = self.unclear_comma.get_or_insert(line),
+            _ => _ = self.unclear_point.get_or_insert(line),
+        }
+        self.numbers += 1;
+        if !written.unit.is_empty() {
+            self.with_unit += 1;
+            self.mixed_units |=
+                self.unit.get_or_insert_with(|| written.unit.into()) != written.unit;
+        }
+    }
+
+    /// The decimal mark that this column's own numbers show.
+    pub fn decimal(&self) -> Option<Decimal> {
+        let decimal = if self.for_comma > self.for_point { Decimal::Comma } else { Decimal::Point };
+        (self.holds_numbers() && self.for_comma + self.for_point > 0).then_some(decimal)
+    }
+
+    fn holds_numbers(&self) -> bool {
+        self.numbers * 2 > self.present
+    }
+
+    /// The first line whose number depends on the decimal mark. `1.234` is in doubt only between
+    /// semicolons, which are what spreadsheets write where the comma is the decimal mark.
+    pub fn unclear_line(&self, separator: u8) -> Option<u64> {
+        let point = self.unclear_point.filter(|_| separator == b';');
+        self.unclear_comma.or(point).filter(|_| self.holds_numbers())
+    }
+
+    pub fn spelling(self, decimal: Option<Decimal>) -> Spelling {
+        // A unit on a few cells only may be another than the one that the rest leave unsaid.
+        let is_usual = !self.mixed_units && self.with_unit * 2 > self.numbers;
+        let unit = self.unit.filter(|_| is_usual).unwrap_or_default();
+        Spelling { decimal, unit, na_is_a_code: self.has_codes, literal: false }
+    }
+}

@@ -1,0 +1,104 @@
+//! What one trial scored. The serialised part is `evaluate --json`'s `original` and `perturbed`.
+
+use serde::Serialize;
+
+use super::timeline::Stretch;
+use crate::model::{LabelId, Rule, Scores, Snapshot};
+use crate::record::{Record, Text};
+
+/// A share is None where no record was scored.
+#[derive(Serialize)]
+pub struct Outcome {
+    /// The labelled records that the scores cover.
+    pub scored: u64,
+    pub accuracy: Option<f64>,
+    pub kappa: Option<f64>,
+    pub majority_accuracy: Option<f64>,
+    pub rules_accuracy: Option<f64>,
+    /// At the end of training.
+    pub rules: usize,
+    pub conditions_per_rule: f64,
+    pub fields_in_use: usize,
+    pub splits: u64,
+    pub drifts: u64,
+    /// Spent on perturbing, predicting and learning, and not on reading.
+    pub seconds: f64,
+    pub confusion: Confusion,
+    /// Records whose label was past the limit on labels.
+    #[serde(skip)]
+    pub past_label_limit: u64,
+    /// Labels that the test stream has, and the training stream has not.
+    #[serde(skip)]
+    pub unknown_labels: usize,
+    /// Whether a stream was shorter than one window, and so had no sensitive values.
+    #[serde(skip)]
+    pub too_short: bool,
+    /// Test-then-train, even where the scores come from a test stream.
+    #[serde(skip)]
+    pub timeline: Vec<Stretch>,
+    #[serde(skip)]
+    pub snapshot: Snapshot,
+    /// The last labelled records of training, as the learner saw them.
+    #[serde(skip)]
+    pub newest: Vec<Record>,
+}
+
+impl Outcome {
+    pub fn rules_by_support(&self) -> Vec<&Rule> {
+        let mut rules: Vec<_> = self.snapshot.rules.iter().collect();
+        rules.sort_by_key(|rule| std::cmp::Reverse(rule.support));
+        rules
+    }
+}
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Confusion {
+    /// Numbers by size, then text.
+    pub labels: Vec<Text>,
+    /// By actual label, then by predicted label.
+    pub counts: Vec<Vec<u64>>,
+    /// By actual label: the records that came before the model knew any label.
+    pub unanswered: Vec<u64>,
+}
+
+impl Confusion {
+    pub(super) fn new(scores: &Scores, labels: &[Text]) -> Self {
+        let mut order: Vec<LabelId> = (0..labels.len() as LabelId).collect();
+        let size = |id: LabelId| labels[id as usize].parse().unwrap_or(f64::INFINITY);
+        order.sort_by(|&a, &b| {
+            size(a).total_cmp(&size(b)).then(labels[a as usize].cmp(&labels[b as usize]))
+        });
+        let row =
+            |&actual| order.iter().map(|&said| scores.confusion(actual, Some(said))).collect();
+        Self {
+            labels: order.iter().map(|&id| labels[id as usize].clone()).collect(),
+            counts: order.iter().map(row).collect(),
+            unanswered: order.iter().map(|&actual| scores.confusion(actual, None)).collect(),
+        }
+    }
+
+    pub fn recall(&self, label: usize) -> Option<f64> {
+        self.share(label, self.counts[label].iter().sum::<u64>() + self.unanswered[label])
+    }
+
+    pub fn precision(&self, label: usize) -> Option<f64> {
+        self.share(label, self.counts.iter().map(|row| row[label]).sum())
+    }
+
+    fn share(&self, label: usize, whole: u64) -> Option<f64> {
+        (whole > 0).then(|| self.counts[label][label] as f64 / whole as f64)
+    }
+
+    /// Each as the actual label, the predicted one and the count.
+    pub fn commonest_mistakes(&self, most: usize) -> Vec<(&str, &str, u64)> {
+        let mut mistakes = Vec::new();
+        for (actual, row) in self.labels.iter().zip(&self.counts) {
+            let cells =
+                self.labels.iter().zip(row).filter(|&(said, &count)| said != actual && count > 0);
+            mistakes.extend(cells.map(|(said, &count)| (actual.as_str(), said.as_str(), count)));
+        }
+        mistakes.sort_by_key(|&(.., count)| std::cmp::Reverse(count));
+        mistakes.truncate(most);
+        mistakes
+    }
+}
