@@ -1,14 +1,16 @@
 KAFKA_PORT ?= 9092
 KAFKA_DIR ?= target/kafka-$(KAFKA_PORT)
 PREFIX ?= /usr/local
+SYSCONFDIR ?= /etc
 
 # OpenSSL is built from source where the system has no headers for it.
 FEATURES ?= $(shell test -n "$$OPENSSL_DIR" || pkg-config --exists openssl 2>/dev/null || echo --features vendored-openssl)
 CARGO_FLAGS = --locked $(FEATURES)
 TARGET = $(or $(CARGO_TARGET_DIR),target)
-SCRIPTS = $(shell grep -rls "^\#!.*bash" .ci scripts benches)
+BINARY ?= $(TARGET)/release/scarpd
+SCRIPTS = scripts/lib.sh $(shell grep -rls "^\#!.*bash" .ci scripts benches)
 
-.PHONY: help build demo test lint soak check-deploy bench install kafka-up kafka-down
+.PHONY: help build demo test lint soak check-deploy bench install uninstall kafka-up kafka-down
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -33,6 +35,29 @@ lint: ## Check formatting, and run clippy and shellcheck
 soak: ## Run the long fault test on a real Kafka
 	cargo test --release $(CARGO_FLAGS) --test broker --no-run
 	SCARPD_SOAK=long scripts/kafka with cargo test --release $(CARGO_FLAGS) --test broker soak -- --ignored --nocapture
+
+check-deploy: ## Put the files under deploy/ through their real tools
+	cargo build $(CARGO_FLAGS)
+	scripts/check-deploy $(TARGET)/debug/scarpd $(PARTS)
+
+# Builds only if there is no binary, so that `sudo make install` needs no cargo.
+$(BINARY):
+	$(MAKE) build
+
+install: $(BINARY) ## Install the binary, the systemd unit and the docs under PREFIX
+	install -D -m 755 $(BINARY) $(DESTDIR)$(PREFIX)/bin/scarpd
+	install -d $(DESTDIR)$(PREFIX)/lib/systemd/system $(DESTDIR)$(SYSCONFDIR)/scarpd
+	install -d -m 700 $(DESTDIR)$(SYSCONFDIR)/scarpd/secrets
+	sed 's|/usr/local/|$(PREFIX)/|; s|/etc/scarpd|$(SYSCONFDIR)/scarpd|' deploy/systemd/scarpd.service | \
+		install -m 644 /dev/stdin $(DESTDIR)$(PREFIX)/lib/systemd/system/scarpd.service
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/doc/scarpd $(wildcard docs/*.md)
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/scarpd deploy/prometheus/alerts.yml deploy/grafana/scarpd.json
+	@echo "Next: write $(SYSCONFDIR)/scarpd/scarpd.toml ('scarpd init' drafts it), then"
+	@echo "  systemctl daemon-reload && systemctl enable --now scarpd"
+
+uninstall: ## Remove what install put there, apart from settings and secrets
+	rm -f $(DESTDIR)$(PREFIX)/bin/scarpd $(DESTDIR)$(PREFIX)/lib/systemd/system/scarpd.service
+	rm -rf $(DESTDIR)$(PREFIX)/share/doc/scarpd $(DESTDIR)$(PREFIX)/share/scarpd
 
 kafka-up: ## Start an empty Kafka on 127.0.0.1:9092 (KAFKA_PORT moves it)
 	@scripts/kafka up $(KAFKA_DIR) $(KAFKA_PORT)

@@ -1,0 +1,29 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+
+resources:
+  - ../../base
+
+nameSuffix: -perturb
+
+labels:
+  - pairs:
+      app.kubernetes.io/component: perturb
+    includeSelectors: true
+
+patches:
+  - patch: |-
+      apiVersion: apps/v1
+      kind: StatefulSet
+      metadata:
+        name: scarpd
+      spec:
+        template:
+          spec:
+            containers:
+              - name: scarpd
+                args: [run, --role, perturb]
+            volumes:
+              - name: secrets
+                secret:
+                  secretName: scarpd-perturb

@@ -1,0 +1,179 @@
+# promtool test rules alerts.test.yml. Each test has a series that must fire beside ones that must not.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: only scarpd's own targets count as down
+    interval: 1m
+    input_series:
+      - series: 'up{job="scarpd/loans",instance="a"}'
+        values: 1x4 0x20
+      - series: 'up{job="scarpd/loans",instance="b"}'
+        values: 1x25
+      - series: 'up{job="node",instance="c"}'
+        values: 0x25
+    alert_rule_test:
+      - { alertname: ScarpdDown, eval_time: 8m, exp_alerts: [] }
+      - alertname: ScarpdDown
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: scarpd/loans, instance: a }
+            exp_annotations:
+              summary: a does not answer Prometheus
+              description: >-
+                Read the last lines of its log. scarpd stops on wrong settings and wherever going on
+                would lose or disclose data, and names the command that lets it go on.
+
+  - name: a short restore is no alarm, and a long outage is
+    interval: 1m
+    input_series:
+      - series: 'scarpd_stage_state{job="scarpd",instance="a",stage="perturb",state="running"}'
+        values: 0x20
+      - series: 'scarpd_stage_state{job="scarpd",instance="a",stage="learn",state="running"}'
+        values: 0x3 1x17
+      - series: 'scarpd_stage_state{job="scarpd",instance="a",stage="learn",state="restoring"}'
+        values: 1x3 0x17
+    alert_rule_test:
+      - { alertname: ScarpdNotRunning, eval_time: 9m, exp_alerts: [] }
+      - alertname: ScarpdNotRunning
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: scarpd, instance: a, stage: perturb }
+            exp_annotations:
+              summary: The perturb stage on a cannot get going
+              description: >-
+                It is still connecting or restoring. Run `scarpd validate --connect` with its
+                settings, which names an unreachable broker, a bad credential or a missing right.
+
+  - name: an idle stage and a busy one are not stalled
+    interval: 1m
+    input_series:
+      - series: 'scarpd_consumer_lag_records{job="scarpd",instance="stuck",stage="learn",partition="0"}'
+        values: 0+100x30
+      - series: 'scarpd_commit_seconds_count{job="scarpd",instance="stuck",stage="learn"}'
+        values: 0+600x5 3000x25
+      - series: 'scarpd_consumer_lag_records{job="scarpd",instance="idle",stage="learn",partition="1"}'
+        values: 0x30
+      - series: 'scarpd_commit_seconds_count{job="scarpd",instance="idle",stage="learn"}'
+        values: 7x30
+      - series: 'scarpd_consumer_lag_records{job="scarpd",instance="busy",stage="learn",partition="2"}'
+        values: 5000x30
+      - series: 'scarpd_commit_seconds_count{job="scarpd",instance="busy",stage="learn"}'
+        values: 0+600x30
+    alert_rule_test:
+      - { alertname: ScarpdStalled, eval_time: 12m, exp_alerts: [] }
+      - alertname: ScarpdStalled
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: scarpd, instance: stuck, stage: learn }
+            exp_annotations:
+              summary: The learn stage on stuck has records waiting and commits nothing
+              description: >-
+                Look in its log for failing transactions, and on the brokers for a partition without
+                a leader or with too few replicas in sync. A restart loses nothing.
+
+  - name: lag is judged by the time that it takes to clear
+    interval: 1m
+    input_series:
+      - series: 'scarpd_consumer_lag_records{job="scarpd",stage="learn",partition="0"}'
+        values: 6000x30
+      - series: 'scarpd_records_total{job="scarpd",stage="learn"}'
+        values: 0+600x30
+      - series: 'scarpd_consumer_lag_records{job="scarpd",stage="perturb",partition="0"}'
+        values: 100000x30
+      - series: 'scarpd_records_total{job="scarpd",stage="perturb"}'
+        values: 0+600000x30
+    alert_rule_test:
+      - { alertname: ScarpdLagging, eval_time: 10m, exp_alerts: [] }
+      - alertname: ScarpdLagging
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: scarpd, stage: learn }
+            exp_annotations:
+              summary: The learn stage of scarpd is 10m 0s of work behind
+              description: >-
+                If the lag is falling, wait. If not, give it more CPU, or add raw partitions and
+                instances for perturb, or shards for learn, before retention overtakes it.
+
+  - name: a few rejections pass, and rejecting everything does not
+    interval: 1m
+    input_series:
+      - series: 'scarpd_rejected_total{job="scarpd/broken",code="not_a_number"}'
+        values: 0+60x30
+      - series: 'scarpd_records_total{job="scarpd/broken",stage="perturb"}'
+        values: 0x30
+      - series: 'scarpd_rejected_total{job="scarpd/fine",code="not_a_number"}'
+        values: 0+6x30
+      - series: 'scarpd_records_total{job="scarpd/fine",stage="perturb"}'
+        values: 0+600x30
+    alert_rule_test:
+      - { alertname: ScarpdRejecting, eval_time: 9m, exp_alerts: [] }
+      - alertname: ScarpdRejecting
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: scarpd/broken }
+            exp_annotations:
+              summary: scarpd/broken rejects 100% of its input
+              description: >-
+                The dead letters give each record's offset, field and cause. Mend the producer or the
+                settings, then send those records again from the raw topic.
+
+  - name: a model is held to the baseline only while labels flow
+    interval: 1m
+    input_series:
+      - series: 'scarpd_accuracy_ratio{job="scarpd",shard="0"}'
+        values: 0.7x90
+      - series: 'scarpd_majority_accuracy_ratio{job="scarpd",shard="0"}'
+        values: 0.7x90
+      - series: 'scarpd_predictions_total{job="scarpd",shard="0",outcome="correct"}'
+        values: 0+60x90
+      - series: 'scarpd_accuracy_ratio{job="scarpd",shard="1"}'
+        values: 0.9x90
+      - series: 'scarpd_majority_accuracy_ratio{job="scarpd",shard="1"}'
+        values: 0.7x90
+      - series: 'scarpd_predictions_total{job="scarpd",shard="1",outcome="correct"}'
+        values: 0+60x90
+      - series: 'scarpd_accuracy_ratio{job="scarpd",shard="2"}'
+        values: 0.7x90
+      - series: 'scarpd_majority_accuracy_ratio{job="scarpd",shard="2"}'
+        values: 0.7x90
+      - series: 'scarpd_predictions_total{job="scarpd",shard="2",outcome="unlabelled"}'
+        values: 0+60x90
+    alert_rule_test:
+      - { alertname: ScarpdNoBetterThanBaseline, eval_time: 50m, exp_alerts: [] }
+      - alertname: ScarpdNoBetterThanBaseline
+        eval_time: 80m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: scarpd, shard: "0" }
+            exp_annotations:
+              summary: Shard 0 of scarpd predicts no better than its commonest label
+              description: >-
+                Run `scarpd evaluate` on a recent sample. If only the perturbed stream scores badly,
+                the label depends on a sensitive field; if both do, the declared fields do not explain it.
+
+  - name: evictions matter only when they cost labels
+    interval: 1m
+    input_series:
+      - series: 'scarpd_labels_total{job="scarpd",shard="0",outcome="matched"}'
+        values: 0+60x60
+      - series: 'scarpd_labels_total{job="scarpd",shard="0",outcome="late"}'
+        values: 0+20x60
+      - series: 'scarpd_pending_evicted_total{job="scarpd",shard="0"}'
+        values: 0+20x60
+      - series: 'scarpd_labels_total{job="scarpd",shard="1",outcome="matched"}'
+        values: 0+60x60
+      - series: 'scarpd_labels_total{job="scarpd",shard="1",outcome="late"}'
+        values: 0+0x60
+      - series: 'scarpd_pending_evicted_total{job="scarpd",shard="1"}'
+        values: 0+500x60
+    alert_rule_test:
+      - { alertname: ScarpdLabelsTooLate, eval_time: 20m, exp_alerts: [] }
+      - alertname: ScarpdLabelsTooLate
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: scarpd, shard: "0" }
+            exp_annotations:
+              summary: 25% of the labels for shard 0 of scarpd find no record
+              description: >-
+                Records are evicted before their labels come. Raise labels.max_pending above the
+                records that arrive during a label's delay, or lower labels.sample.

@@ -1,0 +1,105 @@
+# A job is one pipeline. docs/monitoring.md has more on each alert.
+groups:
+  - name: scarpd
+    rules:
+      - alert: ScarpdDown
+        expr: up{job=~".*scarpd.*"} == 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.instance }} does not answer Prometheus"
+          description: >-
+            Read the last lines of its log. scarpd stops on wrong settings and wherever going on
+            would lose or disclose data, and names the command that lets it go on.
+
+      - alert: ScarpdNotRunning
+        expr: max by (job, instance, stage) (scarpd_stage_state{state="running"}) == 0
+        for: 10m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The {{ $labels.stage }} stage on {{ $labels.instance }} cannot get going"
+          description: >-
+            It is still connecting or restoring. Run `scarpd validate --connect` with its
+            settings, which names an unreachable broker, a bad credential or a missing right.
+
+      # Commits and not records: a stage that rejects all that it reads is still moving.
+      - alert: ScarpdStalled
+        expr: |
+          sum by (job, instance, stage) (scarpd_consumer_lag_records{stage!="labels"}) > 0
+          unless
+          sum by (job, instance, stage) (rate(scarpd_commit_seconds_count[5m])) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "The {{ $labels.stage }} stage on {{ $labels.instance }} has records waiting and commits nothing"
+          description: >-
+            Look in its log for failing transactions, and on the brokers for a partition without
+            a leader or with too few replicas in sync. A restart loses nothing.
+
+      - alert: ScarpdLagging
+        expr: |
+          sum by (job, stage) (scarpd_consumer_lag_records)
+          /
+          (sum by (job, stage) (rate(scarpd_records_total[5m])) > 0)
+          > 300
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The {{ $labels.stage }} stage of {{ $labels.job }} is {{ $value | humanizeDuration }} of work behind"
+          description: >-
+            If the lag is falling, wait. If not, give it more CPU, or add raw partitions and
+            instances for perturb, or shards for learn, before retention overtakes it.
+
+      - alert: ScarpdRejecting
+        expr: |
+          sum by (job) (rate(scarpd_rejected_total[10m]))
+          /
+          (
+            sum by (job) (rate(scarpd_rejected_total[10m]))
+            +
+            sum by (job) (rate(scarpd_records_total{stage="perturb"}[10m]))
+          )
+          > 0.05
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.job }} rejects {{ $value | humanizePercentage }} of its input"
+          description: >-
+            The dead letters give each record's offset, field and cause. Mend the producer or the
+            settings, then send those records again from the raw topic.
+
+      - alert: ScarpdNoBetterThanBaseline
+        expr: |
+          max by (job, shard) (scarpd_accuracy_ratio) <= max by (job, shard) (scarpd_majority_accuracy_ratio)
+          and
+          sum by (job, shard) (increase(scarpd_predictions_total{outcome!="unlabelled"}[1h])) > 100
+        for: 1h
+        labels:
+          severity: warning
+        annotations:
+          summary: "Shard {{ $labels.shard }} of {{ $labels.job }} predicts no better than its commonest label"
+          description: >-
+            Run `scarpd evaluate` on a recent sample. If only the perturbed stream scores badly,
+            the label depends on a sensitive field; if both do, the declared fields do not explain it.
+
+      - alert: ScarpdLabelsTooLate
+        expr: |
+          sum by (job, shard) (rate(scarpd_labels_total{outcome=~"late|unmatched"}[30m]))
+          /
+          sum by (job, shard) (rate(scarpd_labels_total[30m]))
+          > 0.05
+          and
+          sum by (job, shard) (rate(scarpd_pending_evicted_total[30m])) > 0
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the labels for shard {{ $labels.shard }} of {{ $labels.job }} find no record"
+          description: >-
+            Records are evicted before their labels come. Raise labels.max_pending above the
+            records that arrive during a label's delay, or lower labels.sample.
