@@ -11,6 +11,8 @@ mod reading;
 mod reset;
 mod run;
 mod terminal;
+mod topics;
+mod validate;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -37,8 +39,6 @@ enum Command {
     Run(run::Run),
     /// Go on after a stop; says what it would do, and acts with --execute
     Reset(reset::Reset),
-    /// Check the settings
-    Validate,
     /// Draft commented settings from a sample file
     Init(init::Init),
     /// Send a file to the raw topic
@@ -49,6 +49,10 @@ enum Command {
     Perturb(perturb::Perturb),
     /// Write a synthetic stream
     Generate(generate::Generate),
+    /// Check the settings; with --connect, the brokers, topics and rights too
+    Validate(validate::Validate),
+    /// Print the topics and ACLs that the daemon needs, as commands for Kafka's tools
+    Topics(topics::Topics),
 }
 
 impl Cli {
@@ -58,12 +62,13 @@ impl Cli {
         match self.command {
             Command::Run(command) => command.run(&settings),
             Command::Reset(command) => command.run(&settings),
-            Command::Validate => Ok(settings.schema().map(drop)?),
             Command::Init(command) => command.run(settings),
             Command::Produce(command) => command.run(&settings),
             Command::Evaluate(command) => command.run(settings),
             Command::Perturb(command) => command.run(settings),
             Command::Generate(command) => command.run(),
+            Command::Validate(command) => command.run(&settings),
+            Command::Topics(command) => command.run(&settings),
         }
     }
 }

@@ -23,19 +23,27 @@ impl Admin {
 
     /// With the broker's own replication factor. It is no error if another instance was faster.
     pub fn create(&self, layout: &Layout) -> Result<(), Fault> {
+        let doing = format!("create the missing topic {}", layout.name);
+        if self.ask_to_create(layout, options()).map_err(|error| self.fault(&doing, error))? {
+            tracing::info!("created the topic {}", layout.name);
+        }
+        Ok(())
+    }
+
+    /// Fails as [`create`](Self::create) would, and creates nothing.
+    pub(super) fn rehearse(&self, layout: &Layout) -> Result<(), KafkaError> {
+        self.ask_to_create(layout, options().validate_only(true)).map(drop)
+    }
+
+    /// False if the topic was there already.
+    fn ask_to_create(&self, layout: &Layout, options: AdminOptions) -> Result<bool, KafkaError> {
         let mut topic = NewTopic::new(&layout.name, layout.partitions, TopicReplication::Fixed(-1));
         topic.config = layout.config.to_vec();
-        let results = self.executor.block_on(self.client.create_topics([&topic], &options()));
-        let error = match results.map(|mut results| results.pop()) {
-            Ok(Some(Ok(_))) => {
-                tracing::info!("created the topic {}", layout.name);
-                return Ok(());
-            }
-            Ok(Some(Err((_, Code::TopicAlreadyExists))) | None) => return Ok(()),
-            Ok(Some(Err((_, code)))) => KafkaError::AdminOp(code),
-            Err(error) => error,
-        };
-        Err(self.fault(&format!("create the missing topic {}", layout.name), error))
+        match self.executor.block_on(self.client.create_topics([&topic], &options))?.pop() {
+            Some(Ok(_)) => Ok(true),
+            Some(Err((_, Code::TopicAlreadyExists))) | None => Ok(false),
+            Some(Err((_, code))) => Err(KafkaError::AdminOp(code)),
+        }
     }
 
     pub fn cleanup_policy(&self, topic: &str) -> Result<String, Fault> {

@@ -9,6 +9,7 @@ use rdkafka::consumer::{BaseConsumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{ClientConfig, ClientContext};
 
+use super::remedy::remedy;
 use crate::runtime::{Fault, Pulse};
 
 /// No single call blocks for longer, so that a loop keeps ticking and can be stopped.
@@ -21,9 +22,27 @@ pub struct Context {
 }
 
 impl Context {
+    /// With its remedy, if the cause is certain.
     pub fn complaint(&self) -> Option<String> {
+        let said = self.last_words()?;
+        Some(match remedy(&said).filter(|remedy| remedy.is_final) {
+            Some(remedy) => format!("{}; {said}", remedy.text),
+            None => said,
+        })
+    }
+
+    pub fn last_words(&self) -> Option<String> {
         let complaint = self.complaint.lock().unwrap_or_else(PoisonError::into_inner);
         complaint.as_ref().filter(|(at, _)| at.elapsed() < CALL * 6).map(|(_, text)| text.clone())
+    }
+
+    /// A certain cause is not replaced by the vaguer failures that follow from it.
+    fn complain(&self, reason: &str) {
+        let is_final = |said: &str| remedy(said).is_some_and(|remedy| remedy.is_final);
+        if is_final(reason) || !self.last_words().is_some_and(|said| is_final(&said)) {
+            let mut complaint = self.complaint.lock().unwrap_or_else(PoisonError::into_inner);
+            *complaint = Some((Instant::now(), reason.to_owned()));
+        }
     }
 
     /// `doing` completes "cannot ...".
@@ -69,13 +88,16 @@ impl Context {
 impl ClientContext for Context {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!(facility, "librdkafka: {message}");
+        // A broker that hangs up is only logged, after the name of a thread in brackets.
+        if let ("FAIL", Some((_, reason))) = (facility, message.split_once("]: ")) {
+            self.complain(reason);
+        }
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
         if !matches!(error.rdkafka_error_code(), Some(Code::AllBrokersDown | Code::PartitionEOF)) {
             tracing::debug!("librdkafka: {reason}");
-            let mut complaint = self.complaint.lock().unwrap_or_else(PoisonError::into_inner);
-            *complaint = Some((Instant::now(), reason.to_owned()));
+            self.complain(reason);
         }
     }
 }

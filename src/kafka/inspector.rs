@@ -59,7 +59,9 @@ impl Inspector {
             while client.poll(Duration::ZERO).is_some() {}
         }
         match described {
-            Ok((id, partitions)) => Ok(Some(TopicInfo { name: name.to_owned(), id, partitions })),
+            Ok(native::Description { id, partitions, .. }) => {
+                Ok(Some(TopicInfo { name: name.to_owned(), id, partitions }))
+            }
             Err(Code::UnknownTopicOrPartition) => Ok(None),
             Err(Code::OperationTimedOut | Code::BrokerTransportFailure | Code::AllBrokersDown) => {
                 // A log line before an error ends a poll that has no time left.

@@ -3,6 +3,7 @@
 mod admin;
 mod cluster;
 mod connection;
+mod diagnose;
 mod embedded;
 mod feeder;
 mod inspector;
@@ -11,16 +12,20 @@ mod layout;
 mod log;
 mod member;
 mod native;
+mod remedy;
+mod rights;
 mod sender;
 mod settings;
 mod snapshots;
 
 pub use admin::Admin;
 pub use cluster::Cluster;
+pub use diagnose::diagnose;
 pub use embedded::EmbeddedCluster;
 pub use feeder::Feeder;
 pub use inspector::Inspector;
 pub use layout::{Layout, check, missing, prepare};
 pub use log::KafkaLog;
+pub use rights::{Acl, Operation, Pattern};
 pub use settings::{KafkaSettings, TopicSettings};
 pub use snapshots::{latest_snapshots, newest_first};

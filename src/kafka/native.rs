@@ -4,13 +4,14 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use std::ptr;
 use std::time::Duration;
 
-use rdkafka::bindings as rd;
+use rdkafka::bindings::{self as rd, rd_kafka_AclOperation_t as AclOperation};
 use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::message::BorrowedMessage;
 use rdkafka::types::{RDKafkaAdminOp, RDKafkaRespErr};
 use rdkafka::{ClientContext, Message};
 
+use super::Operation;
 use crate::stage::Header;
 
 /// Runs its function on its pointer when it is dropped.
@@ -29,50 +30,111 @@ fn check(error: RDKafkaRespErr) -> Result<(), Code> {
     if error == RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR { Ok(()) } else { Err(error.into()) }
 }
 
-/// A topic's id and its number of partitions, from a broker and not from a cache.
+pub struct Description {
+    pub id: String,
+    pub partitions: i32,
+    /// What this client may do with it. None if the broker does not say.
+    pub allowed: Option<Vec<Operation>>,
+}
+
+/// From a broker and not from a cache.
 pub fn describe_topic(
     client: &Client<impl ClientContext>,
     name: &str,
     timeout: Duration,
-) -> Result<(String, i32), Code> {
+) -> Result<Description, Code> {
     let name = CString::new(name).map_err(|_| Code::InvalidTopic)?;
-    let (client, millis) = (client.native_ptr(), timeout.as_millis() as c_int);
-    let mut reason = [0 as c_char; 256];
     // SAFETY: the client outlives this block, librdkafka copies the request, and what is read from
     // the result is copied before its event is destroyed.
     unsafe {
         let topics = rd::rd_kafka_TopicCollection_of_topic_names([name.as_ptr()].as_mut_ptr(), 1);
         let topics = Owned(topics, rd::rd_kafka_TopicCollection_destroy);
-        let kind = RDKafkaAdminOp::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS;
-        let options =
-            Owned(rd::rd_kafka_AdminOptions_new(client, kind), rd::rd_kafka_AdminOptions_destroy);
-        let (text, room) = (reason.as_mut_ptr(), reason.len());
-        check(rd::rd_kafka_AdminOptions_set_request_timeout(options.0, millis, text, room))?;
-        let queue = Owned(rd::rd_kafka_queue_new(client), rd::rd_kafka_queue_destroy);
-        rd::rd_kafka_DescribeTopics(client, topics.0, options.0, queue.0);
-        let event =
-            Owned(rd::rd_kafka_queue_poll(queue.0, millis + 1000), rd::rd_kafka_event_destroy);
-        if event.0.is_null() {
-            return Err(Code::OperationTimedOut);
-        }
-        check(rd::rd_kafka_event_error(event.0))?;
+        let event = request(client, timeout, |options, queue| {
+            rd::rd_kafka_DescribeTopics(client.native_ptr(), topics.0, options, queue);
+        })?;
         let mut count = 0;
         let result = rd::rd_kafka_event_DescribeTopics_result(event.0);
         let described = rd::rd_kafka_DescribeTopics_result_topics(result, &mut count);
         if count == 0 {
             return Err(Code::UnknownTopicOrPartition);
         }
-        let error = rd::rd_kafka_TopicDescription_error(*described);
-        if !error.is_null() {
-            check(rd::rd_kafka_error_code(error))?;
-        }
+        check(rd::rd_kafka_error_code(rd::rd_kafka_TopicDescription_error(*described)))?;
+        let allowed = rd::rd_kafka_TopicDescription_authorized_operations(*described, &mut count);
+        let allowed = operations(allowed, count);
         rd::rd_kafka_TopicDescription_partitions(*described, &mut count);
         let id = rd::rd_kafka_Uuid_base64str(rd::rd_kafka_TopicDescription_topic_id(*described));
         if id.is_null() || count == 0 {
             return Err(Code::LeaderNotAvailable);
         }
-        Ok((CStr::from_ptr(id).to_string_lossy().into_owned(), count as i32))
+        let id = CStr::from_ptr(id).to_string_lossy().into_owned();
+        Ok(Description { id, partitions: count as i32, allowed })
     }
+}
+
+/// What this client may do with a group. None if the broker does not say.
+pub fn group_rights(
+    client: &Client<impl ClientContext>,
+    name: &str,
+    timeout: Duration,
+) -> Result<Option<Vec<Operation>>, Code> {
+    let name = CString::new(name).map_err(|_| Code::InvalidGroupId)?;
+    // SAFETY: as for a topic.
+    unsafe {
+        let event = request(client, timeout, |options, queue| {
+            let (client, mut names) = (client.native_ptr(), [name.as_ptr()]);
+            rd::rd_kafka_DescribeConsumerGroups(client, names.as_mut_ptr(), 1, options, queue);
+        })?;
+        let mut count = 0;
+        let result = rd::rd_kafka_event_DescribeConsumerGroups_result(event.0);
+        let group = rd::rd_kafka_DescribeConsumerGroups_result_groups(result, &mut count);
+        if count == 0 {
+            return Err(Code::GroupIdNotFound);
+        }
+        check(rd::rd_kafka_error_code(rd::rd_kafka_ConsumerGroupDescription_error(*group)))?;
+        let allowed =
+            rd::rd_kafka_ConsumerGroupDescription_authorized_operations(*group, &mut count);
+        Ok(operations(allowed, count))
+    }
+}
+
+/// Sends one admin request, and waits for the event that answers it.
+fn request(
+    client: &Client<impl ClientContext>,
+    timeout: Duration,
+    send: impl FnOnce(*mut rd::rd_kafka_AdminOptions_t, *mut rd::rd_kafka_queue_t),
+) -> Result<Owned<rd::rd_kafka_event_t>, Code> {
+    let (client, millis) = (client.native_ptr(), timeout.as_millis() as c_int);
+    let mut reason = [0 as c_char; 256];
+    // SAFETY: the client and the buffer outlive this block.
+    unsafe {
+        let options = rd::rd_kafka_AdminOptions_new(client, RDKafkaAdminOp::RD_KAFKA_ADMIN_OP_ANY);
+        let options = Owned(options, rd::rd_kafka_AdminOptions_destroy);
+        let (text, room) = (reason.as_mut_ptr(), reason.len());
+        check(rd::rd_kafka_AdminOptions_set_request_timeout(options.0, millis, text, room))?;
+        let refusal = rd::rd_kafka_AdminOptions_set_include_authorized_operations(options.0, 1);
+        check(rd::rd_kafka_error_code(Owned(refusal, rd::rd_kafka_error_destroy).0))?;
+        let queue = Owned(rd::rd_kafka_queue_new(client), rd::rd_kafka_queue_destroy);
+        send(options.0, queue.0);
+        let event =
+            Owned(rd::rd_kafka_queue_poll(queue.0, millis + 1000), rd::rd_kafka_event_destroy);
+        if event.0.is_null() {
+            return Err(Code::OperationTimedOut);
+        }
+        check(rd::rd_kafka_event_error(event.0)).map(|()| event)
+    }
+}
+
+/// # Safety
+/// `list` is null, or points to `count` items.
+unsafe fn operations(list: *const AclOperation, count: usize) -> Option<Vec<Operation>> {
+    let items = (0..count).map(|index| unsafe { *list.add(index) });
+    let known = items.filter_map(|item| match item {
+        AclOperation::RD_KAFKA_ACL_OPERATION_READ => Some(Operation::Read),
+        AclOperation::RD_KAFKA_ACL_OPERATION_WRITE => Some(Operation::Write),
+        AclOperation::RD_KAFKA_ACL_OPERATION_DESCRIBE_CONFIGS => Some(Operation::DescribeConfigs),
+        _ => None,
+    });
+    (!list.is_null()).then(|| known.collect())
 }
 
 /// A partition's end as the last fetch gave it, without a request.

@@ -1,0 +1,119 @@
+//! `scarpd topics`: what whoever runs the cluster must create and grant.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+
+use serde::Serialize;
+
+use crate::kafka::{Acl, Cluster, Layout, Operation, Pattern};
+use crate::runtime::{Role, Topic};
+use crate::settings::Settings;
+
+#[derive(clap::Args)]
+pub struct Topics {
+    /// Print JSON instead of a shell script
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Plan {
+    topics: Vec<PlannedTopic>,
+    acls: indexmap::IndexMap<&'static str, Vec<Acl>>,
+}
+
+#[derive(Serialize)]
+struct PlannedTopic {
+    /// Its key in `[topics]`.
+    key: String,
+    name: String,
+    /// None for a topic that the user's producers write, which may have any number.
+    partitions: Option<i32>,
+    config: BTreeMap<&'static str, &'static str>,
+    #[serde(skip)]
+    purpose: &'static str,
+}
+
+impl Topics {
+    pub fn run(self, settings: &Settings) -> anyhow::Result<()> {
+        // Whoever asks may not be able to read the secrets, and none is needed.
+        let mut settings = settings.clone();
+        settings.kafka.property_files.clear();
+        let plan = Plan::of(&settings.cluster()?);
+        let mut out = io::stdout().lock();
+        if self.json {
+            writeln!(out, "{}", serde_json::to_string_pretty(&plan)?)?;
+        } else {
+            plan.write_script(&mut out)?;
+        }
+        Ok(())
+    }
+}
+
+impl Plan {
+    fn of(cluster: &Cluster) -> Self {
+        let topics = [
+            (
+                Topic::Raw,
+                "your records, with their sensitive values. It may have any number of partitions",
+            ),
+            (Topic::Labels, "your late labels. Partition it like the raw topic"),
+            (Topic::Privacy, "the perturbed records"),
+            (Topic::Predictions, "one prediction for each record"),
+            (Topic::Models, "snapshots of the rules"),
+            (Topic::DeadLetters, "where and why a record was rejected"),
+            (Topic::Checkpoints, "scarpd's own state, which must never expire"),
+        ];
+        let used =
+            topics.into_iter().filter(|(topic, _)| *topic != Topic::Labels || cluster.late_labels);
+        let topics = used.map(|(topic, purpose)| {
+            let Layout { name, partitions, config } = Layout::of(cluster, topic);
+            let partitions =
+                (!cluster.inputs(Role::Perturb).contains(&topic)).then_some(partitions);
+            let config = config.iter().copied().collect();
+            PlannedTopic { key: topic.to_string(), name, partitions, config, purpose }
+        });
+        let acls = Role::ALL.map(|role| (role.as_str(), cluster.acls(role)));
+        Self { topics: topics.collect(), acls: acls.into() }
+    }
+
+    /// The names need no quotes: the settings allow only letters, digits and `._-` in them.
+    fn write_script(&self, out: &mut impl Write) -> io::Result<()> {
+        writeln!(
+            out,
+            "# Set KAFKA to the flags that connect Kafka's tools as an administrator, and the users to yours:"
+        )?;
+        writeln!(out, "#   KAFKA='--bootstrap-server HOST:PORT --command-config FILE'")?;
+        writeln!(out, "#   PERTURB_USER=User:NAME LEARN_USER=User:NAME")?;
+        for PlannedTopic { key, name, partitions, config, purpose } in &self.topics {
+            writeln!(out, "\n# {key}: {purpose}.")?;
+            write!(out, "kafka-topics.sh $KAFKA --create --if-not-exists --topic {name}")?;
+            if let Some(partitions) = partitions {
+                write!(out, " --partitions {partitions}")?;
+            }
+            config.iter().try_for_each(|(key, value)| write!(out, " --config {key}={value}"))?;
+            writeln!(out)?;
+        }
+        for (role, acls) in &self.acls {
+            writeln!(out, "\n# The rights of `scarpd run --role {role}`.")?;
+            if acls.iter().any(|acl| acl.operations.contains(&Operation::Create)) {
+                writeln!(out, "# With kafka.create_topics = false, it needs no Create.")?;
+            }
+            for Acl { resource, name, pattern, operations } in acls {
+                let user = role.to_uppercase();
+                write!(
+                    out,
+                    "kafka-acls.sh $KAFKA --add --allow-principal \"${user}_USER\" --{resource} {name}"
+                )?;
+                if *pattern == Pattern::Prefixed {
+                    write!(out, " --resource-pattern-type prefixed")?;
+                }
+                operations
+                    .iter()
+                    .try_for_each(|operation| write!(out, " --operation {operation}"))?;
+                writeln!(out)?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,73 @@
+//! Turns librdkafka's account of a failed connection into its cause and what to do.
+
+pub struct Remedy {
+    pub text: &'static str,
+    /// Waiting will not help, and another broker would say the same.
+    pub is_final: bool,
+}
+
+/// librdkafka has two codes for all of these, so its words decide. The first match counts.
+const REMEDIES: [(&[&str], bool, &str); 8] = [
+    (
+        &["unsupported sasl mechanism"],
+        true,
+        "the broker does not offer this SASL mechanism: set sasl.mechanism to one that it does",
+    ),
+    (
+        &["request not valid in current sasl state"],
+        true,
+        "this port takes no SASL: check the port in kafka.brokers, and security.protocol",
+    ),
+    (
+        &["sasl authentication error"],
+        true,
+        "wrong user name or password: check sasl.username, sasl.password and sasl.mechanism",
+    ),
+    (
+        &["certificate verify failed"],
+        true,
+        "the broker's certificate is not trusted: set ssl.ca.location to the authority that signed \
+         it, and check that it is in date and names the host in kafka.brokers",
+    ),
+    (
+        &[
+            "bad certificate",
+            "certificate required",
+            "certificate unknown",
+            "certificate expired",
+            "unknown ca",
+        ],
+        true,
+        "the broker wants a client certificate that it trusts: check ssl.certificate.location and \
+         ssl.key.location",
+    ),
+    (
+        &["failed to resolve"],
+        false,
+        "the broker's host name is unknown: check kafka.brokers, and the broker's advertised.listeners",
+    ),
+    (
+        &[
+            "connection refused",
+            "unreachable",
+            "no route",
+            "connection setup timed out in state connect",
+        ],
+        false,
+        "nothing answers at that address: check that Kafka runs, and check kafka.brokers and the \
+         broker's advertised.listeners",
+    ),
+    (
+        &["disconnected", "ssl handshake failed", "invalid response size"],
+        false,
+        "the broker hangs up: security.protocol must be that of its port (PLAINTEXT, SSL, \
+         SASL_PLAINTEXT or SASL_SSL), and it may want a client certificate",
+    ),
+];
+
+pub fn remedy(complaint: &str) -> Option<Remedy> {
+    let complaint = complaint.to_lowercase();
+    let matches = |signs: &[&str]| signs.iter().any(|sign| complaint.contains(sign));
+    let &(_, is_final, text) = REMEDIES.iter().find(|(signs, ..)| matches(signs))?;
+    Some(Remedy { text, is_final })
+}
