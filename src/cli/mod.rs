@@ -1,5 +1,6 @@
 //! The command line. Each command has a file, which parses, calls and prints.
 
+mod audit;
 mod data;
 mod evaluate;
 mod generate;
@@ -47,6 +48,8 @@ enum Command {
     Evaluate(evaluate::Evaluate),
     /// Write a copy of a file with its sensitive values perturbed
     Perturb(perturb::Perturb),
+    /// Measure how much of each sensitive field can be recovered from the output
+    Audit(audit::Audit),
     /// Write a synthetic stream
     Generate(generate::Generate),
     /// Check the settings; with --connect, the brokers, topics and rights too
@@ -66,6 +69,7 @@ impl Cli {
             Command::Produce(command) => command.run(&settings),
             Command::Evaluate(command) => command.run(settings),
             Command::Perturb(command) => command.run(settings),
+            Command::Audit(command) => command.run(settings),
             Command::Generate(command) => command.run(),
             Command::Validate(command) => command.run(&settings),
             Command::Topics(command) => command.run(&settings),

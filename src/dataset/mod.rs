@@ -18,7 +18,7 @@ pub use file::{DataFile, Source};
 pub use format::{Format, is_standard_stream};
 pub use output::{Output, would_overwrite};
 pub use reader::{Raw, Reader};
-pub use table::{Decimal, needs_guard};
+pub use table::{Decimal, find_name, needs_guard};
 pub use writer::{LabelColumn, Writer, write_csv_text};
 
 /// A sample ends after this many bytes, however few rows it has.

@@ -1,5 +1,6 @@
 //! Evaluate, audit and their reports: the daemon's stages over a file.
 
+pub mod audit;
 mod evaluation;
 mod outcome;
 mod pupil;

@@ -47,6 +47,10 @@ impl Axis {
         Self { title: title.into(), ends: [0.0, ticks.len().max(1) as f64], ticks }
     }
 
+    pub fn titled(&self, title: &str) -> Self {
+        Self { title: title.into(), ..self.clone() }
+    }
+
     fn share(&self, value: f64) -> f64 {
         ((value - self.ends[0]) / (self.ends[1] - self.ends[0])).clamp(0.0, 1.0)
     }

@@ -1,17 +1,20 @@
 //! Self-contained HTML pages, without scripts. The templates escape all that they are given.
 
+mod audit;
 mod boxes;
 mod chart;
 mod evaluation;
 
 use minijinja::{Environment, UndefinedBehavior, Value};
 
+pub use audit::audit;
 pub use evaluation::evaluation;
 
 /// The most records that a scatter plot shows.
 pub const DOTS: usize = 1200;
 
-const TEMPLATES: [(&str, &str); 3] = [
+const TEMPLATES: [(&str, &str); 4] = [
+    ("audit.html", include_str!("audit.html")),
     ("page.html", include_str!("page.html")),
     ("chart.html", include_str!("chart.html")),
     ("evaluation.html", include_str!("evaluation.html")),

@@ -1,0 +1,163 @@
+//! `scarpd audit`
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use foldhash::HashSet;
+use serde::Serialize;
+
+use super::data::{DataOptions, Prepared, has_sensitive_number};
+use super::reading::{Reading, progress, side_output};
+use super::terminal::{heading, paragraph, table, warn};
+use crate::dataset::find_name;
+use crate::lab::audit::{self, Auditor};
+use crate::lab::report;
+use crate::lab::wording::{self, count};
+use crate::record::{Field, FieldType, Record, Schema};
+use crate::settings::{Invalid, Settings};
+
+/// The sample is held in memory, so a file with many fields gives fewer records.
+const MOST_CELLS: usize = 20_000_000;
+const FEW_RECORDS: usize = 2000;
+
+#[derive(clap::Args)]
+pub struct Audit {
+    #[command(flatten)]
+    data: DataOptions,
+    /// The field that tells whose record it is, where one person or source has many
+    #[arg(long, value_name = "FIELD")]
+    entity: Option<String>,
+    /// Audit the first N records
+    #[arg(long, value_name = "N", default_value_t = 200_000)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=2_000_000))]
+    records: u32,
+    /// Try the chosen method only, and not the others beside it
+    #[arg(long)]
+    no_compare: bool,
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+    /// Also write a page that plots recovered against raw values; it holds raw values
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Json<'a> {
+    records: usize,
+    rejected: u64,
+    #[serde(flatten)]
+    audit: &'a audit::Audit,
+}
+
+impl Audit {
+    pub fn run(mut self, mut settings: Settings) -> Result<()> {
+        let page = side_output(self.report.as_deref(), &[&self.data.source.path])?;
+        self.declare_entity(&mut settings);
+        let Prepared { settings, schema, file, .. } = self.data.prepare(settings, false)?;
+        if !has_sensitive_number(&schema) {
+            let problem =
+                "no number is sensitive, so there is nothing to audit: name some with --sensitive";
+            return Err(Invalid(problem.into()).into());
+        }
+        let entity = self.entity.as_deref().map(|name| entity_field(&schema, name)).transpose()?;
+
+        let most = (self.records as usize).min(MOST_CELLS / schema.fields().count());
+        let mut reading = Reading::new(file, &settings, &schema)?;
+        let (mut records, mut record) = (Vec::new(), Record::default());
+        while records.len() < most && reading.next(&mut record)? {
+            records.push(record.clone());
+        }
+        let reader = reading.finish()?;
+
+        let (perturb, name) = (&settings.perturb, reader.name());
+        let others = if self.no_compare { Vec::new() } else { audit::alternatives(perturb) };
+        let bar = progress(Some(others.len() as u64 + 2), "{wide_bar} {msg:40}");
+        bar.set_message("the baseline");
+        let audit = Auditor::new(&schema, &records, entity, perturb.window, &settings.learner)
+            .and_then(|auditor| {
+                auditor.run(perturb, &others, |method| {
+                    bar.set_message(method.to_owned());
+                    bar.inc(1);
+                })
+            })
+            .map_err(|why| anyhow!("{name}: {why}"))?;
+        drop(bar);
+        if records.len() < FEW_RECORDS {
+            warn(format!(
+                "under {} records, the figures are rough, and too low",
+                count(FEW_RECORDS as u64)
+            ));
+        }
+        if let Some(id) = repeated_id(&schema, &records).filter(|_| entity.is_none()) {
+            warn(format!(
+                "the values of {id:?} repeat: if each is one person or source, name it with --entity"
+            ));
+        }
+
+        let summary = format!(
+            "{}{} records, perturbed by {}. Each figure is a lower bound: a better attack, or \
+             knowledge from elsewhere, can recover more.",
+            if records.len() == most { "The first " } else { "" },
+            count(records.len() as u64),
+            audit.chosen.name
+        );
+        if let Some(page) = page {
+            page.private().finish(report::audit(name, &summary, &audit).as_bytes())?;
+            warn("the report holds raw sensitive values: keep it as you keep the data");
+        }
+        let out = &mut io::stdout().lock();
+        if !self.json {
+            return Ok(print(out, name, &summary, &audit)?);
+        }
+        let json =
+            Json { records: records.len(), rejected: reader.rejections().count(), audit: &audit };
+        Ok(writeln!(out, "{}", serde_json::to_string(&json)?)?)
+    }
+
+    /// As an id, unless the user has given it a type.
+    fn declare_entity(&mut self, settings: &mut Settings) {
+        let Some(entity) = &self.entity else { return };
+        if settings.fields.is_empty() {
+            if self.data.hints.types().iter().all(|(_, names, _)| !names.contains(entity)) {
+                self.data.hints.ids.push(entity.clone());
+            }
+        } else if settings.fields.iter().all(|field| field.name != *entity) {
+            settings.fields.push(Field::new(entity, FieldType::Id));
+        }
+    }
+}
+
+fn entity_field<'a>(schema: &'a Schema, name: &str) -> Result<&'a str, Invalid> {
+    let names: Vec<&str> = schema.fields().map(|(field, _)| field.name.as_str()).collect();
+    let place = find_name(names.iter().copied(), name);
+    place
+        .map(|place| names[place])
+        .ok_or_else(|| Invalid(format!("--entity names {name:?}, which is not one of the fields")))
+}
+
+fn repeated_id<'a>(schema: &'a Schema, records: &[Record]) -> Option<&'a str> {
+    let repeats = |&slot: &usize| {
+        let ids = || records.iter().filter_map(|record| record.ids[slot].as_ref());
+        ids().collect::<HashSet<_>>().len() * 3 < ids().count() * 2
+    };
+    (0..schema.ids().len()).find(repeats).map(|slot| schema.ids()[slot].name.as_str())
+}
+
+fn print(out: &mut impl Write, name: &str, summary: &str, audit: &audit::Audit) -> io::Result<()> {
+    writeln!(out, "{}\n{}", heading(name), paragraph(summary))?;
+    for (field, disclosure) in &audit.chosen.fields {
+        writeln!(out, "\n{}\n{}", heading(field), paragraph(&disclosure.verdict))?;
+        for words in disclosure.weaknesses.values() {
+            writeln!(out, "{}", paragraph(format!("Warning: {words}")))?;
+        }
+        writeln!(out, "\n{}", table(wording::attacks(disclosure), 1..4))?;
+    }
+    writeln!(
+        out,
+        "\n{}\n{}",
+        heading("Disclosure against accuracy"),
+        table(wording::methods(audit), 1..4)
+    )
+}
