@@ -37,7 +37,8 @@ impl Init {
             settings.labels = Some(LabelSettings::new(id));
         }
         // Records whose labels come later have none to show.
-        let needs_label = settings.labels.is_none() || settings.record.label.is_empty();
+        let is_named = self.data.label.is_some() || !settings.record.label.is_empty();
+        let needs_label = settings.labels.is_none() || !is_named;
         let Prepared { mut settings, schema, file, draft } =
             self.data.prepare(settings, needs_label)?;
         let draft = draft.expect("there were no fields, so they are drafted");

@@ -59,7 +59,11 @@ impl Trial {
         Ok(Self {
             perturber: perturbation.clone().map(|shared| Perturber::new(shared, "training")),
             perturbation,
-            pupil: Pupil::new(Trainer::new(&settings.learner, labels.as_ref(), &schema), settings),
+            pupil: Pupil::new(
+                Trainer::new(&settings.learner, labels.as_ref(), &schema),
+                settings,
+                &schema,
+            ),
             label_delay: settings.label_delay,
             in_transit: VecDeque::new(),
             position: 0,

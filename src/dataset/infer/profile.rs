@@ -136,6 +136,14 @@ impl Profile {
 
         let is_time = has_word(&["date", "timestamp", "datetime", "ts", "dob", "birthdate"]);
         let may_be_time = ends_in(&["time", "at", "created", "updated", "ms", "epoch"]);
+        // A spreadsheet's count of days since 1900, from 1927 to 2064.
+        let is_serial_day = low >= 1e4
+            && high < 6e4
+            && (ends_in(&["at", "on", "day", "since", "start", "end"])
+                || has_word(&[
+                    "created", "updated", "opened", "closed", "joined", "hired", "born", "birth",
+                    "birthday",
+                ]));
         let is_personal = has_word(&["ssn", "iban", "passport", "phone", "email", "address"])
             || ends_in(&["name", "surname", "firstname", "lastname", "username", "account"]);
         // "3+" among 0, 1 and 2 is one more category. "oops" among prices is a slip.
@@ -148,7 +156,7 @@ impl Profile {
             _ if self.present == 0 => Role::Empty,
             _ if self.is_named_as_id() && self.longest <= limits::TEXT_BYTES => Role::Id,
             _ if most(self.dates) => Role::Date,
-            _ if is_time && low >= 1e4 || may_be_time && low >= 1e9 => Role::Date,
+            _ if is_time && low >= 1e4 || may_be_time && low >= 1e9 || is_serial_day => Role::Date,
             _ if all_differ && all_whole && self.steps * 10 >= self.present * 9 => Role::Id,
             _ if most(self.addresses) => Role::Identifying,
             _ if is_personal && varied && (self.numbers == 0 || low >= 1e5) => Role::Identifying,
@@ -181,13 +189,13 @@ impl Profile {
         Some([round(below).max(-limits::MAGNITUDE), round(above).min(limits::MAGNITUDE)])
     }
 
-    /// The first two lines whose values differ, though only in letter case or punctuation at the end.
+    /// The first two lines whose values differ, though only in letter case, space or a full stop.
     pub fn near_repeat(&self) -> Option<[u64; 2]> {
         let mut texts: Vec<_> = self.texts.iter().collect();
         texts.sort_unstable_by_key(|(_, line)| **line);
         let mut seen = HashMap::default();
         texts.into_iter().filter(|(text, _)| text.len() > 1).find_map(|(text, &line)| {
-            let plain = text.trim_end_matches('.').to_lowercase();
+            let plain = text.trim().trim_end_matches('.').to_lowercase();
             seen.insert(plain, line).map(|earlier| [earlier, line])
         })
     }

@@ -19,6 +19,8 @@ struct Side<'a> {
     axis: Axis,
     /// A category's commonest values. None for a number.
     bands: Option<Vec<&'a Text>>,
+    /// How wide the dots of one number are spread, where many records share it.
+    spread: f64,
 }
 
 /// None where there are not two fields, or no rule tests one.
@@ -82,7 +84,9 @@ impl<'a> Side<'a> {
             // A few far values would squeeze all the boxes into a corner.
             let far = values.len() / 100;
             let axis = Axis::numbers(name, values[far..values.len() - far].iter().copied(), "");
-            return Self { name, slot, axis, bands: None };
+            let steps = values.windows(2).map(|pair| pair[1] - pair[0]).filter(|step| *step > 0.0);
+            let spread = steps.fold((axis.ends[1] - axis.ends[0]) / 25.0, f64::min);
+            return Self { name, slot, axis, bands: None, spread };
         }
         // Each value's records, and those of them that have the first label.
         let mut counts = IndexMap::<&Text, (usize, usize)>::new();
@@ -98,7 +102,7 @@ impl<'a> Side<'a> {
         counts.sort_by(|_, a, _, b| (b.1 * a.0).cmp(&(a.1 * b.0)));
         let bands: Vec<_> = counts.into_keys().collect();
         let axis = Axis::bands(name, bands.iter().map(|value| value.as_str()));
-        Self { name, slot, axis, bands: Some(bands) }
+        Self { name, slot, axis, bands: Some(bands), spread: 0.0 }
     }
 
     /// The stretches of the axis that the rule covers.
@@ -126,7 +130,8 @@ impl<'a> Side<'a> {
         let [low, high] = self.axis.ends;
         let Some(bands) = &self.bands else {
             return Some(record.values.numbers[self.slot])
-                .filter(|value| (low..=high).contains(value));
+                .filter(|value| (low..=high).contains(value))
+                .map(|value| value + self.spread * (within_band - 0.5));
         };
         let value = record.values.categories[self.slot].as_ref()?;
         Some(bands.iter().position(|band| *band == value)? as f64 + within_band)

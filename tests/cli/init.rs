@@ -1,0 +1,72 @@
+use scarpd::record::FieldType;
+use scarpd::settings::Settings;
+use scarpd::stage::Topic;
+
+use crate::desk::Desk;
+
+/// The draft, after the checks that `run` makes before it connects.
+fn drafted(desk: &Desk, arguments: &str) -> Settings {
+    let toml = desk.run(&format!("init {arguments}")).out;
+    assert!(!toml.contains('\u{1b}'));
+    desk.write("scarpd.toml", &toml);
+    let settings = Settings::parse(&toml, []).unwrap();
+    settings.plan(&settings.cluster().unwrap()).unwrap();
+    settings
+}
+
+#[test]
+fn the_draft_passes_the_daemon_s_checks_and_scores_as_the_options_do() {
+    let desk = Desk::with_loans();
+    for options in [
+        "",
+        "--method sliding --window 3",
+        "--method microaggregate",
+        "--epsilon 1",
+        "--learner scarp-paper",
+    ] {
+        let options = format!("loans.csv --label class --sensitive salary,age {options}");
+        let settings = drafted(&desk, &options);
+        assert_eq!(settings.cluster().unwrap().name(Topic::Raw), "loans.raw");
+        let sensitive = settings.fields.iter().filter(|field| field.sensitive);
+        assert_eq!(sensitive.map(|field| &field.name).collect::<Vec<_>>(), ["salary", "age"]);
+        if settings.perturb.epsilon.is_none() {
+            let confusion = |line: &str| desk.json(line)["perturbed"]["confusion"].take();
+            assert_eq!(
+                confusion("evaluate loans.csv --json -c scarpd.toml"),
+                confusion(&format!("evaluate {options} --json"))
+            );
+        }
+    }
+}
+
+#[test]
+fn late_labels_get_their_table_and_their_id() {
+    let desk = Desk::new();
+    desk.write("My_Loans_(2).csv", "ref,pay\nA,5\nB,9\nA,7\n");
+    let settings = drafted(&desk, "My_Loans_(2).csv --label class --late-labels ref");
+    assert_eq!(settings.cluster().unwrap().name(Topic::Labels), "my-loans-2.labels");
+    assert_eq!(settings.labels.unwrap().id, "ref");
+    assert_eq!(settings.fields[0].kind, FieldType::Id);
+}
+
+#[test]
+fn any_name_stays_one_name_in_the_draft() {
+    let desk = Desk::new();
+    desk.write_odd_text();
+    let settings = drafted(&desk, "odd.jsonl --label class");
+    let names: Vec<_> = settings.fields.iter().map(|field| &field.name).collect();
+    assert_eq!(names, ["<b>pay", "\u{1b}[31m\"job\"\n"]);
+}
+
+#[test]
+fn a_wrong_name_is_answered_with_the_names_that_there_are() {
+    let desk = Desk::with_loans();
+    desk.refuses(
+        2,
+        "init loans.csv",
+        "name the label with --label: there are \"loan\", \"salary\"",
+    );
+    desk.refuses(2, "init loans.csv --label class --sensitive pay", "no \"pay\" for --sensitive");
+    desk.refuses(2, "init loans.csv --label class --sensitive job", "have no mean");
+    desk.refuses(1, "init none.csv --label class", "cannot read none.csv");
+}

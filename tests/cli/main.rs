@@ -1,0 +1,9 @@
+//! The commands that need no broker, run as a user runs them.
+
+mod audit;
+mod desk;
+mod evaluate;
+mod generate;
+mod init;
+mod perturb;
+mod produce;
