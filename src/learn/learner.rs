@@ -41,7 +41,7 @@ pub trait Learner: Send {
     /// Fills in an empty prediction and returns the place of its rule, if there is a rule.
     fn predict(&mut self, row: Row, prediction: &mut Prediction) -> Option<usize>;
 
-    /// With `predicted`, the call before this one was `predict` on the same row.
+    /// With `predicted`, the row is the one last predicted, and only `widen` may have come between.
     fn learn(&mut self, row: Row, label: LabelId, predicted: bool) -> Lesson;
 
     /// Does what the learner leaves until the end of a stream.

@@ -70,7 +70,8 @@ impl Model {
         })
     }
 
-    /// Changes nothing that [`save`](Self::save) sees.
+    /// Learns nothing. `scarp` does note, in what it saves, whether the label then follows: the
+    /// newest label says something about a record only if it belongs to the record before.
     pub fn predict(&mut self, values: &Values) -> &Prediction {
         self.encoder.encode(&self.vocabulary, values);
         let mut probabilities = std::mem::take(&mut self.prediction.probabilities);
@@ -102,7 +103,7 @@ impl Model {
             self.learner.widen(&self.vocabulary);
         }
         self.version += 1;
-        Some(self.learner.learn(self.encoder.row(), label, predicted && !grown))
+        Some(self.learner.learn(self.encoder.row(), label, predicted))
     }
 
     /// None if the label is past the limit on labels. Nothing is learnt then.
@@ -111,8 +112,8 @@ impl Model {
         self.learn_predicted(values, label)
     }
 
-    /// Ends the training on a finite stream. `scarp-paper` then joins its rules, as it otherwise
-    /// does only in a snapshot. The other learners stay as they are.
+    /// Ends the training on a finite stream. The rules become those of a snapshot: `scarp-paper`
+    /// joins them, and those of `scarp` stop following the last run of labels.
     pub fn conclude(&mut self) {
         self.place = None;
         self.learner.conclude();

@@ -89,3 +89,11 @@ impl Tally {
         out.probabilities.extend(others.map(|&(other, count)| (other, count as f64 * each)));
     }
 }
+
+impl FromIterator<LabelId> for Tally {
+    fn from_iter<Labels: IntoIterator<Item = LabelId>>(labels: Labels) -> Self {
+        let mut tally = Self::default();
+        labels.into_iter().for_each(|label| tally.add(label, 1));
+        tally
+    }
+}

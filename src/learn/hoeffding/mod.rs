@@ -44,7 +44,7 @@ pub struct Hoeffding {
     leaves: Vec<Leaf>,
     /// The leaf of the row that was last predicted, and what naive Bayes said there.
     #[serde(skip)]
-    reached: (usize, Option<LabelId>),
+    reached: Option<(usize, Option<LabelId>)>,
     #[serde(skip)]
     posterior: Vec<(LabelId, f64)>,
 }
@@ -61,12 +61,12 @@ impl Hoeffding {
             labels: 0,
             nodes: Vec::new(),
             leaves: Vec::new(),
-            reached: (0, None),
+            reached: None,
             posterior: Vec::new(),
         }
     }
 
-    fn descend(&mut self, row: Row) {
+    fn descend(&mut self, row: Row) -> (usize, Option<LabelId>) {
         let mut node = 0;
         let place = loop {
             match &self.nodes[node] {
@@ -78,7 +78,7 @@ impl Hoeffding {
         };
         let leaf = &self.leaves[place];
         let opinion = self.experts.then(|| leaf.naive_bayes(row, &mut self.posterior)).flatten();
-        self.reached = (place, opinion);
+        (place, opinion)
     }
 
     /// The leaf's best split, if the Hoeffding bound says that it is the best or nearly so.
@@ -145,13 +145,14 @@ impl Test {
 
 impl Learner for Hoeffding {
     fn widen(&mut self, vocabulary: &Vocabulary) {
+        self.reached = None;
         (self.width, self.labels) = (vocabulary.width(), vocabulary.labels.len());
     }
 
     fn predict(&mut self, row: Row, prediction: &mut Prediction) -> Option<usize> {
         self.leaves.first()?;
-        self.descend(row);
-        let (place, opinion) = self.reached;
+        let (place, opinion) = self.descend(row);
+        self.reached = Some((place, opinion));
         let leaf = &self.leaves[place];
         leaf.tally.answer(leaf.node as u64, leaf.label, By::Rule, self.labels, prediction);
         if let Some(label) = opinion.filter(|_| leaf.bayes_lead >= 0) {
@@ -165,10 +166,8 @@ impl Learner for Hoeffding {
             self.nodes.push(Node::Leaf(0));
             self.leaves.push(Leaf::root(label));
         }
-        if !predicted {
-            self.descend(row);
-        }
-        let (place, opinion) = self.reached;
+        let reached = self.reached.take().filter(|_| predicted);
+        let (place, opinion) = reached.unwrap_or_else(|| self.descend(row));
         let leaf = &mut self.leaves[place];
         leaf.learn(row, label, opinion);
         let mut lesson = Lesson { label, ..Lesson::default() };

@@ -40,12 +40,12 @@ impl Evidence {
     }
 
     /// How many of the newest records to keep, if their labels differ from the older ones by more
-    /// than chance.
-    pub fn change(&mut self, memory: &Memory) -> Option<usize> {
+    /// than chance. At most `reach` are tried.
+    pub fn change(&mut self, memory: &Memory, reach: usize, bar: f64) -> Option<usize> {
         let labels = memory.tally().counts().len() as f64;
-        let mut best = (16.0 + 2.0 * (labels - 2.0), None);
+        let mut best = (bar + 2.0 * (labels - 2.0), None);
         let mut sweep = self.sweep(memory.tally());
-        for label in memory.newest_labels().take(memory.len() - 1) {
+        for label in memory.newest_labels().take(reach.min(memory.len() - 1)) {
             sweep.pass(label);
             if sweep.g() > best.0 {
                 best = (sweep.g(), Some(sweep.passed));

@@ -1,16 +1,23 @@
 //! SCARP for an endless stream: boxes with a label and a prototype, each with a short memory.
 
+mod change;
 mod evidence;
+mod experts;
 mod memory;
 mod moments;
 mod refine;
+mod regrow;
 mod rule;
 mod split;
+
+use std::borrow::Cow;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use self::change::Watch;
 use self::evidence::Evidence;
+use self::experts::Experts;
 use self::memory::Remembered;
 use self::moments::{Moments, distance};
 use self::rule::{RESERVE, Rule};
@@ -51,7 +58,12 @@ pub struct Scarp {
     next_id: u64,
     probes: usize,
     moments: Moments,
+    watch: Watch,
+    next_regrowth: u64,
+    /// Whether the last record came with its label, so that the next one follows it directly.
+    in_step: bool,
     rules: Vec<Rule>,
+    experts: Option<Experts>,
     #[serde(skip)]
     evidence: Evidence,
     #[serde(skip)]
@@ -61,6 +73,9 @@ pub struct Scarp {
     /// The winner of the row that was last predicted.
     #[serde(skip)]
     winner: Option<(usize, By)>,
+    /// Whether that row was in step.
+    #[serde(skip)]
+    was_in_step: bool,
 }
 
 impl Scarp {
@@ -83,10 +98,15 @@ impl Scarp {
             probes: 0,
             moments: Moments::default(),
             rules: Vec::new(),
+            watch: Watch::default(),
+            next_regrowth: regrow::FIRST,
+            in_step: false,
+            experts: parameters.experts.then(Experts::default),
             evidence: Evidence::default(),
             revision: 0,
             weights: Vec::new(),
             winner: None,
+            was_in_step: false,
         }
     }
 
@@ -116,26 +136,25 @@ impl Scarp {
 
     /// Returns the labels of the halves, if the rule was due a try and it found a cut.
     fn try_split(&mut self, place: usize) -> Option<[LabelId; 2]> {
-        let rule = &mut self.rules[place];
-        let remembered = rule.memory.len();
-        // A rule that is as good as it will get tries less and less often.
-        let wait = (remembered / 4).max(16) << (rule.failed_tries / 8).min(3);
-        if rule.support() as f64 >= self.limits.min_confidence * remembered as f64
-            || remembered <= 3
-            || (rule.wins_since_try as usize) < wait
-            || self.width.fields() == 0
-        {
+        let (rule, fields) = (&mut self.rules[place], self.width.fields());
+        if fields == 0 || !rule.take_turn_to_split(self.limits.min_confidence, fields) {
             return None;
         }
-        rule.wins_since_try = 0;
-        rule.failed_tries = rule.failed_tries.saturating_add(rule.memory.is_full().into());
-        let mut search = Search { rule, width: self.width, evidence: &mut self.evidence };
-        let sides = search.split().or_else(|| {
-            search.rule.memory.is_full().then_some(())?;
-            self.probes = (self.probes + 1) % self.width.fields();
-            search.probe(self.probes)
+        let mut search = Search::new(&rule.region, self.width, &mut self.evidence);
+        let sides = search.split(&rule.all_records()).or_else(|| {
+            rule.memory.is_full().then_some(())?;
+            self.probes = (self.probes + 1) % fields;
+            search.probe(&rule.memory, self.probes)
         })?;
-        let [low, high] = sides.map(|side| rule.half(&side, self.now, &self.moments.means));
+        let [low, high] = sides.map(|side| {
+            let mut half = rule.half(&side, self.now);
+            if !self.watch.is_change(&half, &self.evidence) {
+                half.recall_past();
+            }
+            half.follow_majority();
+            half.recentre(&self.moments.means);
+            (half.memory.len() > 0).then_some(half)
+        });
         let (mut low, mut high) = low.zip(high)?;
         (low.id, high.id) = (self.next_id, self.next_id + 1);
         self.next_id += 2;
@@ -145,32 +164,72 @@ impl Scarp {
         self.revision += 1;
         Some(labels)
     }
+
+    /// What an error, or a record that may end a run, does to the rule that has remembered it.
+    fn revise(&mut self, place: usize, error: bool, lesson: &mut Lesson) {
+        let rule = &mut self.rules[place];
+        lesson.drifts = self.watch.look_for_change(rule, error, &mut self.evidence).into();
+        let relabelled = rule.follow_majority().then(|| {
+            rule.recentre(&self.moments.means);
+            rule.label
+        });
+        let halves = self.try_split(place);
+        lesson.splits = halves.is_some().into();
+        for label in halves.into_iter().flatten().chain(relabelled) {
+            self.enforce_limits(label);
+        }
+    }
+
+    /// The rule as it stands outside the current run of labels.
+    fn settled<'a>(&self, rule: &'a Rule) -> Cow<'a, Rule> {
+        let mut rule = Cow::Borrowed(rule);
+        if rule.past.len() > 0 {
+            let rule = rule.to_mut();
+            rule.recall_past();
+            rule.follow_majority();
+            rule.recentre(&self.moments.means);
+        }
+        rule
+    }
 }
 
 impl Learner for Scarp {
     fn widen(&mut self, vocabulary: &Vocabulary) {
+        self.winner = None;
         self.labels = vocabulary.labels.len();
+        self.watch.widen(self.labels);
         self.evidence.widen(3 * self.limits.memory + RESERVE, self.labels);
+        self.experts.take_if(|_| self.labels > experts::MOST_LABELS);
+        if let Some(experts) = &mut self.experts {
+            experts.widen(vocabulary.width(), self.labels);
+        }
         if self.width != vocabulary.width() {
             self.width = vocabulary.width();
             self.moments.widen(self.width.numbers);
-            for rule in &mut self.rules {
-                rule.memory.widen(self.width);
-                rule.reserve.widen(self.width);
-            }
+            self.rules.iter_mut().for_each(|rule| rule.widen(self.width));
         }
     }
 
     fn predict(&mut self, row: Row, prediction: &mut Prediction) -> Option<usize> {
+        self.was_in_step = std::mem::take(&mut self.in_step);
         self.winner = self.find_winner(row);
         let (place, by) = self.winner?;
         let rule = &self.rules[place];
         rule.memory.tally().answer(rule.id, rule.label, by, self.labels, prediction);
+        if let Some(experts) = &mut self.experts {
+            experts.consult(row, rule.memory.tally(), rule.confidence(), self.was_in_step);
+            if self.was_in_step || self.watch.run_length() < experts::LONGEST_RUNS {
+                experts.advise(prediction);
+            }
+        }
         Some(place)
     }
 
     fn learn(&mut self, row: Row, label: LabelId, predicted: bool) -> Lesson {
-        let winner = if predicted { self.winner } else { self.find_winner(row) };
+        let in_step = predicted && self.was_in_step;
+        let known = self.winner.take().filter(|_| predicted);
+        let winner = known.or_else(|| self.find_winner(row));
+        self.in_step = predicted;
         self.now += 1;
         self.moments.add(row.numbers);
         let means = &self.moments.means;
@@ -185,32 +244,35 @@ impl Learner for Scarp {
                 .iter_mut()
                 .for_each(|rule| rule.centroid.extend(&means[rule.centroid.len()..]));
         }
-        let error = self.rules[place].label != label;
+        let rule = &mut self.rules[place];
+        let error = rule.label != label;
+        if let Some(experts) = &mut self.experts {
+            if known.is_none() {
+                experts.consult(row, rule.memory.tally(), rule.confidence(), in_step);
+            }
+            experts.learn(row, label, !error, &self.moments);
+        }
+        self.watch.note(rule, label, self.now, in_step);
         if by == By::Nearest && !error {
             self.grow(place, row);
         }
+        self.rules[place].remember(Remembered { row, label, time: self.now });
         let mut lesson = Lesson { label, ..Lesson::default() };
-        let rule = &mut self.rules[place];
-        rule.remember(Remembered { row, label, time: self.now });
-        if error {
-            if let Some(newest) = self.evidence.change(&rule.memory) {
-                rule.keep_newest(newest);
-                lesson.drifts = 1;
-            }
-            let relabelled = rule.follow_majority().then(|| {
-                rule.recentre(&self.moments.means);
-                rule.label
-            });
-            let halves = self.try_split(place);
-            lesson.splits = halves.is_some().into();
-            for label in halves.into_iter().flatten().chain(relabelled) {
-                self.enforce_limits(label);
-            }
+        if error || self.rules[place].past.len() > 0 {
+            self.revise(place, error, &mut lesson);
+        }
+        if self.now == self.next_regrowth {
+            self.regrow();
         }
         if self.now.is_multiple_of(self.limits.refine_every) {
             self.refine();
         }
         lesson
+    }
+
+    fn conclude(&mut self) {
+        self.rules = self.rules.iter().map(|rule| self.settled(rule).into_owned()).collect();
+        self.in_step = false;
     }
 
     fn revision(&self) -> u64 {
@@ -227,7 +289,7 @@ impl Learner for Scarp {
 
     fn describe(&self, vocabulary: &Vocabulary) -> (Vec<model::Rule>, Value) {
         let names = || vocabulary.numbers.iter().map(|field| field.name.clone());
-        let rules = self.rules.iter().map(|rule| model::Rule {
+        let rules = self.rules.iter().map(|rule| self.settled(rule)).map(|rule| model::Rule {
             id: rule.id,
             label: vocabulary.labels[rule.label as usize].clone(),
             confidence: rule.confidence(),

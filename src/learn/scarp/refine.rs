@@ -20,8 +20,11 @@ impl Scarp {
         self.drop_unused();
         self.join_alike();
         for place in 0..self.rules.len() {
-            if self.rules[place].memory.len() >= SETTLED {
-                self.shorten(place);
+            if self.rules[place].is_due_refining() {
+                if self.rules[place].memory.len() >= SETTLED {
+                    self.shorten(place);
+                }
+                self.rules[place].wins_since_refined = 0;
             }
         }
         let decay = libm::exp(-(self.limits.refine_every as f64) / RATE_HORIZON);
@@ -85,7 +88,10 @@ impl Scarp {
 
     fn safe_hull(&self, first: usize, second: usize) -> Option<Region> {
         let (a, b) = (&self.rules[first], &self.rules[second]);
-        if a.label != b.label || self.evidence.between(a.memory.tally(), b.memory.tally()) > ALIKE {
+        if a.label != b.label
+            || !(a.is_due_refining() || b.is_due_refining())
+            || self.evidence.between(&a.history(), &b.history()) > ALIKE
+        {
             return None;
         }
         Some(a.region.hull(&b.region)).filter(|hull| self.is_safe(hull, &[a, b]))
@@ -127,11 +133,11 @@ impl Scarp {
         let mut allowance = overlap * owners.iter().map(|owner| owner.rate).sum::<f64>();
         let tally = owners[1..]
             .iter()
-            .fold(owners[0].memory.tally().clone(), |all, next| all.merged(next.memory.tally()));
+            .fold(owners[0].history().into_owned(), |all, next| all.merged(&next.history()));
         for other in self.rules.iter().filter(|other| region.meets(&other.region)) {
             if other.label == label {
                 if !owners.iter().any(|owner| owner.region.meets(&other.region))
-                    && self.evidence.between(&tally, other.memory.tally()) > ALIKE
+                    && self.evidence.between(&tally, &other.history()) > ALIKE
                 {
                     return false;
                 }

@@ -1,9 +1,12 @@
 //! One rule: a box with a label, and the records behind it.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use super::memory::{Memory, Remembered};
 use crate::learn::region::{Region, Side};
+use crate::learn::tally::Tally;
 use crate::learn::vocabulary::Width;
 use crate::model::LabelId;
 
@@ -17,14 +20,20 @@ pub struct Rule {
     pub region: Region,
     pub memory: Memory,
     pub reserve: Memory,
+    /// The records from before a run. They have no say in the label while the run lasts.
+    pub past: Memory,
+    /// Set from a change until the next win, which shows whether a new label was the better one.
+    pub label_before_change: Option<LabelId>,
     pub centroid: Vec<f64>,
     /// Wins, decayed.
     pub rate: f64,
     pub born: u64,
     pub last_win: u64,
-    pub wins_since_try: u32,
+    pub wins_since_scan: u32,
+    pub wins_since_refined: u32,
+    wins_since_try: u32,
     /// Tries at a split that found nothing, since the memory filled or last changed.
-    pub failed_tries: u32,
+    failed_tries: u32,
 }
 
 impl Rule {
@@ -35,13 +44,48 @@ impl Rule {
             region: Region::default(),
             memory: Memory::new(width, memory),
             reserve: Memory::new(width, RESERVE),
+            past: Memory::new(width, memory / 2),
+            label_before_change: None,
             centroid: means.to_vec(),
             rate: 0.0,
             born: 0,
             last_win: 0,
+            wins_since_scan: 0,
+            wins_since_refined: 0,
             wins_since_try: 0,
             failed_tries: 0,
         }
+    }
+
+    pub fn widen(&mut self, width: Width) {
+        for memory in [&mut self.memory, &mut self.reserve, &mut self.past] {
+            memory.widen(width);
+        }
+    }
+
+    pub fn all_records(&self) -> Vec<Remembered<'_>> {
+        self.reserve.records().chain(self.past.records()).chain(self.memory.records()).collect()
+    }
+
+    /// Whether so much of the memory is new that the rule is worth refining again.
+    pub fn is_due_refining(&self) -> bool {
+        self.wins_since_refined as usize >= self.memory.len() / 4
+    }
+
+    /// True if a try at a split is due, which then counts as made. A rule that is as good as it
+    /// will get tries less and less often, and least once it has had time to probe every field.
+    pub fn take_turn_to_split(&mut self, min_confidence: f64, fields: usize) -> bool {
+        let remembered = self.memory.len() + self.past.len();
+        let probed_all = self.failed_tries as usize > 24 + 2 * fields;
+        let doublings = if probed_all { 5 } else { (self.failed_tries / 8).min(3) };
+        let due = (self.support() as f64) < min_confidence * remembered as f64
+            && remembered > 3
+            && self.wins_since_try as usize >= (self.memory.len() / 4).max(16) << doublings;
+        if due {
+            self.wins_since_try = 0;
+            self.failed_tries = self.failed_tries.saturating_add(self.memory.is_full().into());
+        }
+        due
     }
 
     pub fn support(&self) -> u64 {
@@ -57,9 +101,16 @@ impl Rule {
             self.reserve.push(leaving);
         }
         self.memory.push(record);
+        if self.memory.is_full() && self.past.len() > 0 {
+            self.past.clear();
+        }
         self.rate += 1.0;
         self.last_win = record.time;
-        self.wins_since_try = self.wins_since_try.saturating_add(1);
+        for wins in
+            [&mut self.wins_since_scan, &mut self.wins_since_refined, &mut self.wins_since_try]
+        {
+            *wins = wins.saturating_add(1);
+        }
         if record.label == self.label {
             let step = 1.0 / self.support() as f64;
             for (centre, &value) in self.centroid.iter_mut().zip(record.row.numbers) {
@@ -68,10 +119,28 @@ impl Rule {
         }
     }
 
-    pub fn keep_newest(&mut self, count: usize) {
+    /// The older records are forgotten, or with `set_aside` join the past.
+    pub fn keep_newest(&mut self, count: usize, set_aside: bool) {
+        if set_aside {
+            let older = self.memory.records().take(self.memory.len() - count);
+            older.for_each(|record| self.past.push(record));
+        }
         self.memory = self.memory.with(self.memory.records().skip(self.memory.len() - count));
         self.reserve.clear();
         self.failed_tries = 0;
+    }
+
+    pub fn recall_past(&mut self) {
+        self.memory = self.memory.merged(&self.past);
+        self.past.clear();
+    }
+
+    /// The labels in memory and in the past. In a run, only these tell two rules apart.
+    pub fn history(&self) -> Cow<'_, Tally> {
+        match self.past.len() {
+            0 => Cow::Borrowed(self.memory.tally()),
+            _ => Cow::Owned(self.memory.tally().merged(self.past.tally())),
+        }
     }
 
     /// Takes the label of the majority in memory. True if that is another one.
@@ -100,26 +169,29 @@ impl Rule {
         }
     }
 
-    /// The part of this rule on one side of a cut, unless it would remember nothing.
-    pub fn half(&self, side: &Side, now: u64, means: &[f64]) -> Option<Self> {
+    /// The part of this rule on one side of a cut, still with the label and centroid of the whole.
+    pub fn half(&self, side: &Side, now: u64) -> Self {
         let part = |memory: &Memory| memory.with(memory.records().filter(|r| side.passes(r.row)));
-        let memory = part(&self.memory);
-        let mut half = Self {
+        let (memory, past) = (part(&self.memory), part(&self.past));
+        let share =
+            (memory.len() + past.len()) as f64 / (self.memory.len() + self.past.len()) as f64;
+        Self {
             id: self.id,
             label: self.label,
             region: self.region.narrowed(side),
-            rate: self.rate * memory.len() as f64 / self.memory.len() as f64,
             memory,
             reserve: part(&self.reserve),
+            past,
+            label_before_change: None,
             centroid: self.centroid.clone(),
+            rate: self.rate * share,
             born: now,
             last_win: now,
+            wins_since_scan: 0,
+            wins_since_refined: 0,
             wins_since_try: 0,
             failed_tries: 0,
-        };
-        half.follow_majority();
-        half.recentre(means);
-        (half.memory.len() > 0).then_some(half)
+        }
     }
 
     /// Becomes the join of both rules, within `hull`.
@@ -130,6 +202,7 @@ impl Rule {
         self.region = hull;
         self.memory = self.memory.merged(&other.memory);
         self.reserve = self.reserve.merged(&other.reserve);
+        self.past = self.past.merged(&other.past);
         self.rate += other.rate;
         self.born = self.born.min(other.born);
         self.last_win = self.last_win.max(other.last_win);

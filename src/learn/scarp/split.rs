@@ -1,9 +1,8 @@
 //! The search for the cut that best parts a rule's records by label.
 
 use super::evidence::Evidence;
-use super::memory::Remembered;
-use super::rule::Rule;
-use crate::learn::region::{Interval, Set, Side, readable_cut};
+use super::memory::{Memory, Remembered};
+use crate::learn::region::{Interval, Region, Set, Side, readable_cut};
 use crate::learn::tally::Tally;
 use crate::learn::vocabulary::{Category, UNSEEN, Width};
 use crate::model::LabelId;
@@ -30,23 +29,27 @@ impl Cut {
 }
 
 pub struct Search<'a> {
-    pub rule: &'a Rule,
-    pub width: Width,
-    pub evidence: &'a mut Evidence,
+    region: &'a Region,
+    width: Width,
+    evidence: &'a mut Evidence,
+    /// How far a cut's G may fall short of what chance cannot explain.
+    pub lenience: f64,
 }
 
-impl Search<'_> {
-    /// The best cut through memory and reserve, if chance does not explain it.
-    pub fn split(&mut self) -> Option<[Side; 2]> {
-        let records: Vec<_> =
-            self.rule.reserve.records().chain(self.rule.memory.records()).collect();
-        self.best_cut(&records).map(Cut::sides)
+impl<'a> Search<'a> {
+    pub fn new(region: &'a Region, width: Width, evidence: &'a mut Evidence) -> Self {
+        Self { region, width, evidence, lenience: 0.0 }
+    }
+
+    /// The best cut through the records, if chance does not explain it.
+    pub fn split(&mut self, records: &[Remembered]) -> Option<[Side; 2]> {
+        self.best_cut(records).map(Cut::sides)
     }
 
     /// Sets a part of one field aside, if the records in that part alone have a cut. This finds
     /// patterns such as a checkerboard, in which no field says anything by itself.
-    pub fn probe(&mut self, field: usize) -> Option<[Side; 2]> {
-        let rows = self.rule.memory.records().map(|record| record.row);
+    pub fn probe(&mut self, memory: &Memory, field: usize) -> Option<[Side; 2]> {
+        let rows = memory.records().map(|record| record.row);
         let cut = match field.checked_sub(self.width.numbers) {
             None => {
                 let mut values: Vec<f64> =
@@ -62,16 +65,15 @@ impl Search<'_> {
                 Cut::Category { field, smaller_side: vec![newest] }
             }
         };
-        let sides = Some(cut.sides()).filter(|sides| self.rule.region.is_parted_by(sides))?;
-        let apart: Vec<_> = self.rule.memory.records().filter(|r| sides[0].passes(r.row)).collect();
+        let sides = Some(cut.sides()).filter(|sides| self.region.is_parted_by(sides))?;
+        let apart: Vec<_> = memory.records().filter(|r| sides[0].passes(r.row)).collect();
         self.best_cut(&apart).map(|_| sides)
     }
 
     fn best_cut(&mut self, records: &[Remembered]) -> Option<Cut> {
         let tries = (self.width.fields() * records.len()) as f64;
-        let mut best = (3.0 + 2.0 * libm::log(tries), None);
-        let mut tally = Tally::default();
-        records.iter().for_each(|record| tally.add(record.label, 1));
+        let mut best = (3.0 + 2.0 * libm::log(tries) - self.lenience, None);
+        let tally: Tally = records.iter().map(|record| record.label).collect();
         // No cut can do better than to part the labels perfectly.
         if 2.0 * self.evidence.disorder(&tally) <= best.0 {
             return None;
@@ -93,7 +95,7 @@ impl Search<'_> {
 
     fn cut_number(&mut self, field: usize, column: &mut [Cell], tally: &Tally, best: &mut Best) {
         column.sort_unstable_by_key(|cell| cell.key);
-        let bounds = self.rule.region.interval(field);
+        let bounds = self.region.interval(field);
         let mut sweep = self.evidence.sweep(tally);
         for pair in column.windows(2) {
             sweep.pass(pair[0].label);
@@ -111,10 +113,11 @@ impl Search<'_> {
         }
     }
 
-    /// Tries each prefix of the values, ordered by their share of the rule's label.
+    /// Tries each prefix of the values, ordered by their share of the commonest label.
     fn cut_category(&mut self, field: usize, column: &mut [Cell], tally: &Tally, best: &mut Best) {
         column.sort_unstable_by_key(|cell| cell.key);
-        let (label, confidence) = (self.rule.label, self.rule.confidence());
+        let label = tally.majority(0);
+        let confidence = tally.confidence(label);
         let mut groups: Vec<(f64, &[Cell])> = column
             .chunk_by(|a, b| a.key == b.key)
             .map(|group| {
@@ -134,7 +137,7 @@ impl Search<'_> {
                 let smaller_side: Vec<_> =
                     smaller.iter().map(|(_, group)| group[0].value() as Category).collect();
                 let sides = Set::sides(field, smaller_side.clone()).map(Side::Category);
-                if self.rule.region.is_parted_by(&sides) {
+                if self.region.is_parted_by(&sides) {
                     *best = (sweep.g() - penalty, Some(Cut::Category { field, smaller_side }));
                 }
             }

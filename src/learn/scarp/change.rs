@@ -1,0 +1,102 @@
+//! Finds a change over time in a rule's labels, and tells a drift from a run.
+//!
+//! After a drift the older records are wrong, and are forgotten. Where labels come in runs they
+//! are still right, so they are set aside as the rule's past: a cut may yet explain them, and they
+//! return when the run ends.
+
+use serde::{Deserialize, Serialize};
+
+use super::evidence::Evidence;
+use super::rule::Rule;
+use crate::model::LabelId;
+
+/// The G above which a change counts: at first, at least and at most.
+const FIRST_BAR: f64 = 16.0;
+const LOWEST_BAR: f64 = 1.5;
+const HIGHEST_BAR: f64 = 24.0;
+/// The bar settles where a new label proves right this often, against the old one.
+const TARGET: f64 = 0.55;
+/// Labels come in runs if they switch less than half as often as in a shuffled stream.
+const RUN_LENGTH: f64 = 2.0;
+/// The weight of a new record never falls below this, so that the shares follow the stream.
+const LEAST_WEIGHT: f64 = 2e-4;
+/// Each error looks for a change among this many of the newest records.
+const NEWEST: usize = 24;
+/// Wins between two searches of the whole memory.
+const WINS_BETWEEN_SCANS: u32 = 32;
+
+#[derive(Serialize, Deserialize)]
+pub struct Watch {
+    bar: f64,
+    last: LabelId,
+    /// The share of records whose label is not that of the one before.
+    switches: f64,
+    /// Each label's share of the records.
+    shares: Vec<f64>,
+}
+
+impl Default for Watch {
+    fn default() -> Self {
+        Self { bar: FIRST_BAR, last: 0, switches: 0.0, shares: Vec::new() }
+    }
+}
+
+impl Watch {
+    pub fn widen(&mut self, labels: usize) {
+        self.shares.resize(labels, 0.0);
+    }
+
+    /// Sees each label before its winner does. A late label does not move the bar: a new label
+    /// that is right for the next record may be long out of date for the one being predicted.
+    pub fn note(&mut self, winner: &mut Rule, label: LabelId, now: u64, in_step: bool) {
+        let weight = (1.0 / now as f64).max(LEAST_WEIGHT);
+        let switched = std::mem::replace(&mut self.last, label) != label;
+        // The small constants keep the shares clear of subnormal numbers, which are slow.
+        self.switches += weight * (f64::from(switched) - self.switches) + 1e-30;
+        self.shares.iter_mut().for_each(|share| *share = (1.0 - weight) * *share + 1e-30);
+        self.shares[label as usize] += weight;
+
+        let former = winner.label_before_change.take();
+        if let Some(former) = former.filter(|&former| in_step && former != winner.label) {
+            let step = f64::from(label == former) * TARGET
+                - f64::from(label == winner.label) * (1.0 - TARGET);
+            self.bar = (self.bar + step).clamp(LOWEST_BAR, HIGHEST_BAR);
+        }
+    }
+
+    /// How many times as long the runs are as they would be in a shuffled stream.
+    pub fn run_length(&self) -> f64 {
+        (1.0 - self.shares.iter().map(|share| share * share).sum::<f64>()) / self.switches
+    }
+
+    pub fn labels_come_in_runs(&self) -> bool {
+        self.run_length() > RUN_LENGTH
+    }
+
+    /// Whether the rule's memory is unlike its past.
+    pub fn is_change(&self, rule: &Rule, evidence: &Evidence) -> bool {
+        evidence.between(rule.memory.tally(), rule.past.tally()) >= self.bar
+    }
+
+    /// True if the rule's memory was cut back to the records since a change.
+    pub fn look_for_change(&self, rule: &mut Rule, error: bool, evidence: &mut Evidence) -> bool {
+        if rule.past.len() > 0 {
+            if !self.labels_come_in_runs() {
+                rule.past.clear();
+            } else if evidence.between(rule.memory.tally(), rule.past.tally()) < self.bar / 4.0 {
+                rule.recall_past();
+            }
+        }
+        if !error {
+            return false;
+        }
+        let mut reach = NEWEST;
+        if rule.wins_since_scan >= WINS_BETWEEN_SCANS {
+            (reach, rule.wins_since_scan) = (usize::MAX, 0);
+        }
+        let Some(newest) = evidence.change(&rule.memory, reach, self.bar) else { return false };
+        rule.keep_newest(newest, self.labels_come_in_runs());
+        rule.label_before_change = Some(rule.label);
+        true
+    }
+}

@@ -1,0 +1,190 @@
+//! The vote of the nearest records in the window, under a distance that is learnt.
+//!
+//! The distance is a weighted sum of the differences in each field and in age. It is worked out
+//! in 16 bits, so that one instruction serves eight records.
+
+use std::iter::zip;
+
+use serde::{Deserialize, Serialize};
+
+use super::arithmetic::{Weight, exp, ln};
+use super::scale::Point;
+use super::window::{STEPS, Window, cell};
+use crate::learn::vocabulary::{MISSING, Row, Width};
+use crate::model::LabelId;
+
+/// No field counts for more than e to this power times what it did at first, or for less than
+/// one over that.
+const MOST_EMPHASIS: f32 = 4.0;
+const VOTERS: usize = 16;
+/// What the age of a record counts for at first, beside a field.
+const AGE_EMPHASIS: f32 = 0.3;
+const LANES: usize = 32;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Neighbours {
+    /// The logarithm of what each difference counts for.
+    numbers: Vec<Weight>,
+    categories: Vec<Weight>,
+    age: Weight,
+    /// For the last record: its cell in each field, and that field's factor in 65,536ths.
+    #[serde(skip)]
+    query: Vec<(u16, u16)>,
+    #[serde(skip)]
+    age_factor: u16,
+    #[serde(skip)]
+    distances: Vec<u16>,
+    /// Each a distance above an age, so that the newer of two equals is the nearer.
+    #[serde(skip)]
+    keys: Vec<u32>,
+    #[serde(skip)]
+    voters: Vec<Voter>,
+    /// How fast a vote's weight falls with distance.
+    #[serde(skip)]
+    sharpness: f32,
+}
+
+struct Voter {
+    slot: usize,
+    distance: f32,
+    weight: f32,
+}
+
+fn weighed(difference: u16, factor: u16) -> u16 {
+    ((u32::from(difference) * u32::from(factor)) >> 16) as u16
+}
+
+impl Neighbours {
+    pub fn widen(&mut self, width: Width) {
+        self.numbers.resize(width.numbers, Weight::default());
+        self.categories.resize(width.categories, Weight::default());
+    }
+
+    /// Finds the distance of every record in the window. A missing value counts for nothing.
+    fn measure(&mut self, window: &Window, row: Row, point: &Point) {
+        let emphasis = |weight: &Weight| exp(weight.value - MOST_EMPHASIS);
+        let all = self.numbers.iter().chain(&self.categories).map(emphasis);
+        let (total, most) =
+            all.fold((1e-9, 1e-9), |(sum, most), next| (sum + next, next.max(most)));
+        // The distance between two typical records then stays within 16 bits.
+        let unit = 65_535.0 * (4.0 / total).min(1.0 / most);
+        self.query.clear();
+        for (field, weight) in self.numbers.iter().enumerate() {
+            let factor = if row.numbers[field].is_nan() { 0.0 } else { unit * emphasis(weight) };
+            self.query.push((cell(point.numbers[field]), factor as u16));
+        }
+        for (weight, &value) in zip(&self.categories, row.categories) {
+            let factor = if value == MISSING { 0.0 } else { unit * emphasis(weight) };
+            self.query.push((value, weighed(STEPS as u16, factor as u16)));
+        }
+        self.age_factor = (unit * emphasis(&self.age) * AGE_EMPHASIS) as u16;
+
+        self.distances.resize(window.len(), 0);
+        let (newer, older) = self.distances.split_at_mut(window.oldest);
+        for (part, mut age) in [(newer, window.oldest as u16), (older, window.len() as u16)] {
+            for distance in part {
+                age -= 1;
+                *distance = weighed(age, self.age_factor);
+            }
+        }
+        let (numbers, categories) = self.query.split_at(window.numbers.len());
+        for (column, &(value, factor)) in zip(&window.numbers, numbers) {
+            for (distance, other) in zip(&mut self.distances, column) {
+                *distance = distance.saturating_add(weighed(other.abs_diff(value), factor));
+            }
+        }
+        for (column, &(value, factor)) in zip(&window.categories, categories) {
+            for (distance, &other) in zip(&mut self.distances, column) {
+                *distance = distance.saturating_add(if other == value { 0 } else { factor });
+            }
+        }
+    }
+
+    /// Lets the nearest records vote, the nearer with more weight.
+    pub fn vote(&mut self, window: &Window, row: Row, point: &Point, scores: &mut [f32]) {
+        self.measure(window, row, point);
+        self.find_nearest(window);
+        scores.fill(0.0);
+        self.voters.clear();
+        let (Some(first), Some(last)) = (self.keys.first(), self.keys.last()) else { return };
+        let (first, last) = ((first >> 16) as f32, (last >> 16) as f32);
+        self.sharpness = 3.0 / (last - first + 0.05 * last + 1.0);
+        for key in &self.keys {
+            let (distance, slot) = ((key >> 16) as f32, window.slot((key & 0xffff) as usize));
+            let weight = exp((first - distance) * self.sharpness);
+            scores[window.labels[slot] as usize] += weight;
+            self.voters.push(Voter { slot, distance, weight });
+        }
+        scores.iter_mut().for_each(|score| *score = ln(1.0 + 10.0 * *score));
+    }
+
+    fn find_nearest(&mut self, window: &Window) {
+        // Each lane's least distance belongs to another record, so enough records lie within the
+        // bar, and seldom many more.
+        let mut least = [u16::MAX; LANES];
+        for block in self.distances.as_chunks::<LANES>().0 {
+            zip(&mut least, block).for_each(|(least, &distance)| *least = distance.min(*least));
+        }
+        let bar = *least.select_nth_unstable(VOTERS - 1).1;
+        self.keys.clear();
+        let mut gather = |first: usize, block: &[u16]| {
+            for (slot, &distance) in zip(first.., block).filter(|(_, distance)| **distance <= bar) {
+                self.keys.push(u32::from(distance) << 16 | window.slot(slot) as u32);
+            }
+        };
+        let (blocks, rest) = self.distances.as_chunks::<16>();
+        for (nth, block) in blocks.iter().enumerate() {
+            if block.iter().fold(false, |any, &distance| any | (distance <= bar)) {
+                gather(16 * nth, block);
+            }
+        }
+        gather(16 * blocks.len(), rest);
+        if self.keys.len() > VOTERS {
+            self.keys.select_nth_unstable(VOTERS);
+            self.keys.truncate(VOTERS);
+        }
+        self.keys.sort_unstable();
+    }
+
+    /// After a vote: a field comes to count for more if the wrong voters differed more in it.
+    pub fn learn(&mut self, window: &Window, label: LabelId) {
+        let is_right = |voter: &Voter| window.labels[voter.slot] == label;
+        let total: f32 = self.voters.iter().map(|voter| voter.weight).sum();
+        let right: f32 = self.voters.iter().filter(|v| is_right(v)).map(|v| v.weight).sum();
+        if right == 0.0 || right == total {
+            return;
+        }
+        // Each weight becomes the gain from moving that voter further away.
+        let share = right / total;
+        let step = self.sharpness / total / (share + 0.2);
+        for voter in &mut self.voters {
+            voter.weight *= step * (share - f32::from(is_right(voter)));
+        }
+        // Stretching all fields alike changes no vote, so that part of the gain is taken out.
+        let stretch: f32 = self.voters.iter().map(|voter| voter.weight * voter.distance).sum();
+        let stretch = stretch / (self.voters.iter().map(|voter| voter.distance).sum::<f32>() + 1.0);
+        self.voters.iter_mut().for_each(|voter| voter.weight -= stretch);
+
+        let (numbers, categories) = self.query.split_at(window.numbers.len());
+        for ((weight, column), &(value, factor)) in
+            zip(zip(&mut self.numbers, &window.numbers), numbers)
+        {
+            adjust(weight, &self.voters, |slot| weighed(column[slot].abs_diff(value), factor));
+        }
+        for ((weight, column), &(value, factor)) in
+            zip(zip(&mut self.categories, &window.categories), categories)
+        {
+            adjust(weight, &self.voters, |slot| if column[slot] == value { 0 } else { factor });
+        }
+        adjust(&mut self.age, &self.voters, |slot| {
+            weighed(window.slot(slot) as u16, self.age_factor)
+        });
+    }
+}
+
+/// `part` gives this weight's part of a slot's distance.
+fn adjust(weight: &mut Weight, voters: &[Voter], part: impl Fn(usize) -> u16) {
+    let gradient = voters.iter().map(|voter| voter.weight * f32::from(part(voter.slot))).sum();
+    weight.step(gradient, 0.1, 0.999);
+    weight.value = (weight.value * (1.0 - 1e-4)).clamp(-MOST_EMPHASIS, MOST_EMPHASIS);
+}
