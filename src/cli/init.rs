@@ -45,7 +45,7 @@ impl Init {
 
         let mut sample = Reading::new(file, &settings, &schema)?;
         let mut record = Record::default();
-        while sample.reader.accepted() < draft.rows as u64 && sample.next(&mut record)? {}
+        while sample.reader.accepted() <= draft.rows as u64 && sample.next(&mut record)? {}
         sample.finish()?;
 
         if settings.kafka.application_id.is_empty() {

@@ -231,8 +231,8 @@ fn path(profile: &Profile) -> Option<String> {
 fn near_repeat(profile: &Profile) -> Option<String> {
     let [first, second] = profile.near_repeat()?;
     Some(format!(
-        "on lines {first} and {second}, the values of {:?} differ only in letter case, space or a \
-         full stop, and count as two: spell them alike if they mean the same",
+        "on lines {first} and {second}, the values of {:?} differ only in letter case, Unicode \
+         form, space or a full stop, and count as two: spell them alike if they mean the same",
         profile.name
     ))
 }

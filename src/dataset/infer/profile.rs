@@ -1,6 +1,7 @@
 //! What one column's sampled values are like, and so what the column is good for.
 
 use foldhash::HashMap;
+use unicode_normalization::UnicodeNormalization;
 
 use crate::dataset::table::Declared;
 use crate::record::{Text, limits};
@@ -189,13 +190,13 @@ impl Profile {
         Some([round(below).max(-limits::MAGNITUDE), round(above).min(limits::MAGNITUDE)])
     }
 
-    /// The first two lines whose values differ, though only in letter case, space or a full stop.
+    /// The first two lines whose values differ, though only in how they are typed.
     pub fn near_repeat(&self) -> Option<[u64; 2]> {
         let mut texts: Vec<_> = self.texts.iter().collect();
         texts.sort_unstable_by_key(|(_, line)| **line);
         let mut seen = HashMap::default();
         texts.into_iter().filter(|(text, _)| text.len() > 1).find_map(|(text, &line)| {
-            let plain = text.trim().trim_end_matches('.').to_lowercase();
+            let plain = text.trim().trim_end_matches('.').nfkc().collect::<String>().to_lowercase();
             seen.insert(plain, line).map(|earlier| [earlier, line])
         })
     }

@@ -56,7 +56,7 @@ impl Csv {
         }
         row.start(lines.number());
         let line = lines.text()?;
-        if line.contains('"') {
+        if memchr::memchr(b'"', line.as_bytes()).is_some() {
             self.split_quoted(lines, row)?;
         } else {
             row.split(line, self.separator);

@@ -43,6 +43,7 @@ impl Row {
     }
 
     /// The cell without the space around it. It is empty past the row's end.
+    #[inline]
     pub fn cell(&self, column: usize) -> &str {
         let cell = self.cells.get(column).map_or("", |range| &self.text[range.clone()]);
         match cell.as_bytes() {

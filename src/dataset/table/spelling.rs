@@ -56,7 +56,7 @@ impl Spelling {
     /// NaN for a missing value, and None for what is not a number.
     pub fn number(&self, cell: &str) -> Option<f64> {
         if self.decimal != Some(Decimal::Comma)
-            && let Ok(number) = cell.parse::<f64>()
+            && let Some(number) = short_decimal(cell).or_else(|| cell.parse().ok())
         {
             // An overflow is no infinity that the file meant: the limit on size refuses it.
             return Some(if number.is_finite() || !is_missing_number(cell) {
@@ -83,11 +83,30 @@ impl Spelling {
         if self.literal {
             return Some(cell).filter(|cell| !cell.is_empty());
         }
+        if cell.len() > 4 && cell.as_bytes()[0].is_ascii_alphabetic() {
+            return Some(cell);
+        }
         let missing = cell.len() <= 4 && is_one_of(&MISSING, cell);
         // pandas writes the label 1 as 1.0 once its column has a gap.
         let whole = cell.strip_suffix(".0").filter(|whole| whole.parse::<i64>().is_ok());
         (!missing || self.na_is_a_code && cell == "NA").then(|| unguarded(whole.unwrap_or(cell)))
     }
+}
+
+/// The usual cell, quickly. Under 16 digits both numbers are exact, so the quotient rounds rightly.
+fn short_decimal(cell: &str) -> Option<f64> {
+    if cell.len() > 15 {
+        return None;
+    }
+    let (mut digits, mut scale) = (0i64, 0i64);
+    for byte in cell.bytes() {
+        match byte {
+            b'0'..=b'9' => (digits, scale) = (digits * 10 + i64::from(byte - b'0'), scale * 10),
+            b'.' if scale == 0 && cell.len() > 1 => scale = 1,
+            _ => return None,
+        }
+    }
+    (!cell.is_empty()).then(|| digits as f64 / scale.max(1) as f64)
 }
 
 fn is_one_of(marks: &[&str], cell: &str) -> bool {

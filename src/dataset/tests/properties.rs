@@ -130,7 +130,7 @@ proptest! {
     }
 
     #[test]
-    fn a_plain_number_reads_as_the_standard_library_has_it(cell in "[-+]?[0-9]{0,19}\\.?[0-9]{0,19}(e-?[0-9])?") {
+    fn a_plain_number_reads_as_the_standard_library_has_it(cell in "[0-9]{0,8}\\.?[0-9]{0,8}|[-+]?[0-9]{0,19}\\.?[0-9]{0,19}(e-?[0-9])?") {
         if let Ok(expected) = cell.parse::<f64>() {
             prop_assert_eq!(Spelling::default().number(&cell).map(f64::to_bits), Some(expected.to_bits()));
         }
