@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::LearnerKind;
 use super::paper::{Published, Ranges};
+use super::region::shortfall;
 use super::tally::first_best;
 use crate::model::{By, Condition, Rule, Snapshot, SnapshotError};
 use crate::record::{FieldType, Schema, Values};
@@ -39,8 +40,8 @@ struct BoundRule {
     rule: Rule,
     /// Where each condition finds its value.
     slots: Vec<(FieldType, usize)>,
-    /// The slot, value and weight of each number in the prototype.
-    prototype: Vec<(usize, f64, f64)>,
+    /// What a squared difference counts for in each condition.
+    weights: Vec<f64>,
 }
 
 impl SnapshotPredictor {
@@ -104,27 +105,33 @@ impl BoundRule {
                 }
             }
         });
-        let prototype = distances.weights.iter().filter_map(|(name, &weight)| {
-            let (_, slot) =
-                schema.find(name).filter(|(field, _)| field.kind == FieldType::Number)?;
-            Some((slot, *rule.prototype.get(name)?, weight))
-        });
-        let slots = slots.collect::<Result<_, _>>()?;
-        Ok(Self { rule: rule.clone(), slots, prototype: prototype.collect() })
+        let weight = |condition: &Condition| distances.weights.get(&condition.field).copied();
+        let weights = rule.when.iter().map(|condition| weight(condition).unwrap_or(0.0)).collect();
+        Ok(Self { rule: rule.clone(), slots: slots.collect::<Result<_, _>>()?, weights })
+    }
+
+    fn passes(&self, nth: usize, values: &Values) -> bool {
+        let condition = &self.rule.when[nth];
+        match self.slots[nth] {
+            (FieldType::Number, slot) => condition.passes_number(values.numbers[slot]),
+            (_, slot) => condition.passes_category(values.categories[slot].as_ref()),
+        }
     }
 
     fn covers(&self, values: &Values) -> bool {
-        self.rule.when.iter().zip(&self.slots).all(|(condition, slot)| match *slot {
-            (FieldType::Number, slot) => condition.passes_number(values.numbers[slot]),
-            (_, slot) => condition.passes_category(values.categories[slot].as_ref()),
-        })
+        (0..self.slots.len()).all(|nth| self.passes(nth, values))
     }
 
     fn distance(&self, values: &Values) -> f64 {
-        let terms = self.prototype.iter().map(|&(slot, centre, weight)| {
-            let difference = values.numbers[slot] - centre;
-            difference * difference * weight
+        let failed = (0..self.slots.len()).filter(|&nth| !self.passes(nth, values));
+        let terms = failed.map(|nth| match (self.slots[nth], &self.rule.when[nth]) {
+            ((FieldType::Number, slot), condition) => {
+                let low = condition.above.or(condition.at_least).unwrap_or(f64::NEG_INFINITY);
+                let high = condition.at_most.unwrap_or(f64::INFINITY);
+                shortfall(values.numbers[slot], low, high, self.weights[nth])
+            }
+            _ => 1.0,
         });
-        terms.filter(|term| !term.is_nan()).sum()
+        terms.sum()
     }
 }

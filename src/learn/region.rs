@@ -119,6 +119,17 @@ impl Region {
             && self.sets.iter().all(|set| set.passes(row.categories[set.field]))
     }
 
+    /// How far the row lies outside: the weighted square of each number's way to its interval,
+    /// and 1 for each missing value or category that fails.
+    pub fn distance(&self, row: Row, weights: &[f64]) -> f64 {
+        let numbers = self.intervals.iter().map(|interval| match row.numbers[interval.field] {
+            value if interval.passes(value) => 0.0,
+            value => shortfall(value, interval.above, interval.at_most, weights[interval.field]),
+        });
+        let sets = self.sets.iter().map(|set| f64::from(!set.passes(row.categories[set.field])));
+        numbers.chain(sets).sum()
+    }
+
     pub fn interval(&self, field: usize) -> Option<&Interval> {
         self.intervals.iter().find(|interval| interval.field == field)
     }
@@ -242,6 +253,12 @@ impl Region {
         });
         intervals.chain(sets).collect()
     }
+}
+
+/// What a number that fails its bounds adds to a distance.
+pub fn shortfall(value: f64, low: f64, high: f64, weight: f64) -> f64 {
+    let way = (low - value).max(value - high);
+    if value.is_nan() { 1.0 } else { way * way * weight }
 }
 
 /// The number with the fewest digits in the middle half of `low..high`, or else `low`.

@@ -10,8 +10,6 @@ mod regrow;
 mod rule;
 mod split;
 
-use std::borrow::Cow;
-
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -19,7 +17,7 @@ use self::change::Watch;
 use self::evidence::Evidence;
 use self::experts::Experts;
 use self::memory::Remembered;
-use self::moments::{Moments, distance};
+use self::moments::Moments;
 use self::rule::{RESERVE, Rule};
 use self::split::Search;
 use super::learner::{Learner, Size};
@@ -110,7 +108,7 @@ impl Scarp {
         }
     }
 
-    /// The surest rule that covers the row, or else the one with the nearest centroid.
+    /// The surest rule that covers the row, or else the nearest.
     fn find_winner(&mut self, row: Row) -> Option<(usize, By)> {
         let rules = self.rules.iter().enumerate();
         let covering = rules.clone().filter(|(_, rule)| rule.region.covers(row));
@@ -119,7 +117,7 @@ impl Scarp {
         }
         self.weights.clear();
         self.weights.extend(self.moments.weights());
-        let nearness = |rule: &Rule| -distance(row.numbers, &rule.centroid, &self.weights);
+        let nearness = |rule: &Rule| -rule.region.distance(row, &self.weights);
         first_best(rules.map(|(place, rule)| (place, nearness(rule)))).map(|at| (at, By::Nearest))
     }
 
@@ -152,7 +150,6 @@ impl Scarp {
                 half.recall_past();
             }
             half.follow_majority();
-            half.recentre(&self.moments.means);
             (half.memory.len() > 0).then_some(half)
         });
         let (mut low, mut high) = low.zip(high)?;
@@ -169,27 +166,12 @@ impl Scarp {
     fn revise(&mut self, place: usize, error: bool, lesson: &mut Lesson) {
         let rule = &mut self.rules[place];
         lesson.drifts = self.watch.look_for_change(rule, error, &mut self.evidence).into();
-        let relabelled = rule.follow_majority().then(|| {
-            rule.recentre(&self.moments.means);
-            rule.label
-        });
+        let relabelled = rule.follow_majority().then_some(rule.label);
         let halves = self.try_split(place);
         lesson.splits = halves.is_some().into();
         for label in halves.into_iter().flatten().chain(relabelled) {
             self.enforce_limits(label);
         }
-    }
-
-    /// The rule as it stands outside the current run of labels.
-    fn settled<'a>(&self, rule: &'a Rule) -> Cow<'a, Rule> {
-        let mut rule = Cow::Borrowed(rule);
-        if rule.past.len() > 0 {
-            let rule = rule.to_mut();
-            rule.recall_past();
-            rule.follow_majority();
-            rule.recentre(&self.moments.means);
-        }
-        rule
     }
 }
 
@@ -232,18 +214,11 @@ impl Learner for Scarp {
         self.in_step = predicted;
         self.now += 1;
         self.moments.add(row.numbers);
-        let means = &self.moments.means;
         let (place, by) = winner.unwrap_or_else(|| {
-            self.rules.push(Rule::first(label, self.width, self.limits.memory, means));
+            self.rules.push(Rule::first(label, self.width, self.limits.memory));
             self.revision += 1;
             (0, By::Rule)
         });
-        if self.rules[0].centroid.len() < means.len() {
-            // A field has just joined, and this record has its only value.
-            self.rules
-                .iter_mut()
-                .for_each(|rule| rule.centroid.extend(&means[rule.centroid.len()..]));
-        }
         let rule = &mut self.rules[place];
         let error = rule.label != label;
         if let Some(experts) = &mut self.experts {
@@ -271,7 +246,7 @@ impl Learner for Scarp {
     }
 
     fn conclude(&mut self) {
-        self.rules = self.rules.iter().map(|rule| self.settled(rule).into_owned()).collect();
+        self.rules.iter_mut().for_each(Rule::settle);
         self.in_step = false;
     }
 
@@ -289,12 +264,12 @@ impl Learner for Scarp {
 
     fn describe(&self, vocabulary: &Vocabulary) -> (Vec<model::Rule>, Value) {
         let names = || vocabulary.numbers.iter().map(|field| field.name.clone());
-        let rules = self.rules.iter().map(|rule| self.settled(rule)).map(|rule| model::Rule {
+        let rules = self.rules.iter().map(Rule::settled).map(|rule| model::Rule {
             id: rule.id,
             label: vocabulary.labels[rule.label as usize].clone(),
             confidence: rule.confidence(),
             support: rule.support(),
-            prototype: names().zip(rule.centroid.iter().copied()).collect(),
+            prototype: names().zip(rule.prototype(&self.moments.means)).collect(),
             when: rule.region.conditions(vocabulary),
         });
         let weights = names().zip(self.moments.weights()).collect();

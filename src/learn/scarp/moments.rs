@@ -1,4 +1,4 @@
-//! The running mean and variance of each number field, and the distance that they give.
+//! The running mean and variance of each number field.
 
 use serde::{Deserialize, Serialize};
 
@@ -35,10 +35,4 @@ impl Moments {
     pub fn weights(&self) -> impl Iterator<Item = f64> {
         self.variances.iter().map(|&variance| if variance > 1e-100 { 1.0 / variance } else { 0.0 })
     }
-}
-
-/// Skips missing values.
-pub fn distance(a: &[f64], b: &[f64], weights: &[f64]) -> f64 {
-    let terms = a.iter().zip(b).zip(weights).map(|((a, b), weight)| (a - b) * (a - b) * weight);
-    terms.map(|term| if term > 0.0 { term } else { 0.0 }).sum()
 }

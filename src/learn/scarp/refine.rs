@@ -76,7 +76,7 @@ impl Scarp {
                 match self.safe_hull(first, second) {
                     Some(hull) => {
                         let other = self.rules.remove(second);
-                        self.rules[first].absorb(other, hull, &self.moments.means);
+                        self.rules[first].absorb(other, hull);
                         self.revision += 1;
                     }
                     None => second += 1,

@@ -84,16 +84,14 @@ impl Scarp {
         if afresh >= self.rules.iter().map(|rule| cost(rule.memory.tally())).sum() {
             return;
         }
-        let means = &self.moments.means;
         let rules = tree.leaves.into_iter().zip(self.next_id..).map(|(leaf, id)| {
-            let mut rule = Rule::first(0, self.width, self.limits.memory, means);
+            let mut rule = Rule::first(0, self.width, self.limits.memory);
             (rule.id, rule.region, rule.born, rule.last_win) =
                 (id, leaf.region, self.now, self.now);
             rule.rate = leaf.records.iter().map(|record| rates[record.time as usize]).sum();
             rule.memory = rule.memory.with(leaf.records);
             rule.wins_since_refined = u32::MAX;
             rule.follow_majority();
-            rule.recentre(means);
             rule
         });
         self.rules = rules.collect();

@@ -24,7 +24,6 @@ pub struct Rule {
     pub past: Memory,
     /// Set from a change until the next win, which shows whether a new label was the better one.
     pub label_before_change: Option<LabelId>,
-    pub centroid: Vec<f64>,
     /// Wins, decayed.
     pub rate: f64,
     pub born: u64,
@@ -37,7 +36,7 @@ pub struct Rule {
 }
 
 impl Rule {
-    pub fn first(label: LabelId, width: Width, memory: usize, means: &[f64]) -> Self {
+    pub fn first(label: LabelId, width: Width, memory: usize) -> Self {
         Self {
             id: 0,
             label,
@@ -46,7 +45,6 @@ impl Rule {
             reserve: Memory::new(width, RESERVE),
             past: Memory::new(width, memory / 2),
             label_before_change: None,
-            centroid: means.to_vec(),
             rate: 0.0,
             born: 0,
             last_win: 0,
@@ -111,12 +109,6 @@ impl Rule {
         {
             *wins = wins.saturating_add(1);
         }
-        if record.label == self.label {
-            let step = 1.0 / self.support() as f64;
-            for (centre, &value) in self.centroid.iter_mut().zip(record.row.numbers) {
-                *centre += if value.is_nan() { 0.0 } else { step * (value - *centre) };
-            }
-        }
     }
 
     /// The older records are forgotten, or with `set_aside` join the past.
@@ -153,9 +145,25 @@ impl Rule {
         changed
     }
 
-    /// Moves the centroid to the mean of the remembered records of the rule's label, or to `means`
-    /// in a field that they all lack.
-    pub fn recentre(&mut self, means: &[f64]) {
+    /// Takes the memory and the label that it has outside the current run of labels.
+    pub fn settle(&mut self) {
+        if self.past.len() > 0 {
+            self.recall_past();
+            self.follow_majority();
+        }
+    }
+
+    pub fn settled(&self) -> Cow<'_, Self> {
+        let mut rule = Cow::Borrowed(self);
+        if self.past.len() > 0 {
+            rule.to_mut().settle();
+        }
+        rule
+    }
+
+    /// The mean of the remembered records of the rule's label, or `means` in a field that they
+    /// all lack.
+    pub fn prototype(&self, means: &[f64]) -> Vec<f64> {
         let mut sums = vec![(0.0, 0.0); means.len()];
         for record in self.memory.records().filter(|record| record.label == self.label) {
             for (sum, &value) in sums.iter_mut().zip(record.row.numbers) {
@@ -164,12 +172,11 @@ impl Rule {
                 }
             }
         }
-        for ((centre, (sum, count)), &mean) in self.centroid.iter_mut().zip(sums).zip(means) {
-            *centre = if count > 0.0 { sum / count } else { mean };
-        }
+        let fields = sums.into_iter().zip(means);
+        fields.map(|((sum, count), &mean)| if count > 0.0 { sum / count } else { mean }).collect()
     }
 
-    /// The part of this rule on one side of a cut, still with the label and centroid of the whole.
+    /// The part of this rule on one side of a cut, still with the label of the whole.
     pub fn half(&self, side: &Side, now: u64) -> Self {
         let part = |memory: &Memory| memory.with(memory.records().filter(|r| side.passes(r.row)));
         let (memory, past) = (part(&self.memory), part(&self.past));
@@ -183,7 +190,6 @@ impl Rule {
             reserve: part(&self.reserve),
             past,
             label_before_change: None,
-            centroid: self.centroid.clone(),
             rate: self.rate * share,
             born: now,
             last_win: now,
@@ -195,7 +201,7 @@ impl Rule {
     }
 
     /// Becomes the join of both rules, within `hull`.
-    pub fn absorb(&mut self, mut other: Self, hull: Region, means: &[f64]) {
+    pub fn absorb(&mut self, mut other: Self, hull: Region) {
         if other.rate > self.rate {
             std::mem::swap(self, &mut other);
         }
@@ -207,6 +213,5 @@ impl Rule {
         self.born = self.born.min(other.born);
         self.last_win = self.last_win.max(other.last_win);
         self.follow_majority();
-        self.recentre(means);
     }
 }
