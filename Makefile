@@ -10,7 +10,7 @@ TARGET = $(or $(CARGO_TARGET_DIR),target)
 BINARY ?= $(TARGET)/release/scarpd
 SCRIPTS = scripts/lib.sh $(shell grep -rls "^\#!.*bash" .ci scripts benches)
 
-.PHONY: help build demo test lint soak check-deploy bench install uninstall kafka-up kafka-down
+.PHONY: accuracy help build demo test lint soak check-deploy bench install uninstall kafka-up kafka-down
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -35,6 +35,9 @@ lint: ## Check formatting, and run clippy and shellcheck
 soak: ## Run the long fault test on a real Kafka
 	cargo test --release $(CARGO_FLAGS) --test broker --no-run
 	SCARPD_SOAK=long scripts/kafka with cargo test --release $(CARGO_FLAGS) --test broker soak -- --ignored --nocapture
+
+accuracy: ## Print the accuracy tables for the CSV files in DATA (TABLES picks some)
+	cargo run --release $(CARGO_FLAGS) --example accuracy -- $(if $(DATA),--data "$(DATA)") $(TABLES)
 
 check-deploy: ## Put the files under deploy/ through their real tools
 	cargo build $(CARGO_FLAGS)

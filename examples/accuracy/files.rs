@@ -1,0 +1,82 @@
+//! Test-then-train on each file of a folder.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Error, Result, ensure};
+use scarpd::dataset::infer::{Draft, Hints};
+use scarpd::dataset::{Reader, Source};
+use scarpd::lab::{Comparison, Evaluation, TrialSettings};
+use scarpd::learn::{LearnerKind, LearnerSettings};
+use scarpd::perturb::{PerturbSettings, Perturbation};
+use scarpd::record::{FieldType, RecordSettings, Schema};
+
+use crate::{learner, percent, print_head};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scoring {
+    TestThenTrain,
+    OnTheTrainingFile,
+}
+
+/// A perturbation applies to every number.
+pub fn evaluate(
+    path: &Path,
+    learner: LearnerSettings,
+    perturb: Option<&PerturbSettings>,
+    scoring: Scoring,
+) -> Result<Comparison> {
+    let open = || Source::new(path).open(&["class"]);
+    let record = RecordSettings { label: "class".into(), ..RecordSettings::default() };
+    let mut fields = Draft::new(&mut open()?, &record, &Hints::default(), true)?.fields();
+    fields.iter_mut().for_each(|field| field.sensitive = field.kind == FieldType::Number);
+    let schema = Schema::new(fields).map_err(Error::msg)?;
+    let perturbation = perturb.map(|settings| Perturbation::new(settings, &schema).map(Arc::new));
+    let perturbation = perturbation.transpose().map_err(Error::msg)?;
+    let trial = TrialSettings { learner, ..TrialSettings::default() };
+    let mut evaluation = Evaluation::new(&schema, &trial, perturbation).map_err(Error::msg)?;
+    let mut reader = Reader::new(open()?, &record, &schema)?;
+    evaluation.train(|record| reader.next(record))?;
+    let rejected = reader.rejections().count();
+    ensure!(rejected == 0, "{} has {rejected} records that cannot be read", path.display());
+    if scoring == Scoring::OnTheTrainingFile {
+        let mut reader = Reader::new(open()?, &record, &schema)?;
+        evaluation.test(|record| reader.next(record))?;
+    }
+    Ok(evaluation.finish())
+}
+
+pub fn print(folder: &Path) -> Result<()> {
+    let entries = folder.read_dir().with_context(|| format!("cannot read {}", folder.display()))?;
+    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    paths.retain(|path| path.extension().is_some_and(|extension| extension == "csv"));
+    paths.sort();
+    ensure!(!paths.is_empty(), "{} has no CSV file", folder.display());
+    print_head(
+        "Test-then-train, with the defaults",
+        &["File", "scarp", "Kappa", "Rules alone", "Rules", "Conditions", "hoeffding"],
+    );
+    let mut means = [0.0; 6];
+    for path in &paths {
+        let score = |kind| evaluate(path, learner(kind, true), None, Scoring::TestThenTrain);
+        let scarp = score(LearnerKind::Scarp)?.original;
+        let figures = [
+            percent(scarp.accuracy),
+            scarp.kappa.unwrap_or(f64::NAN),
+            percent(scarp.rules_accuracy),
+            scarp.rules as f64,
+            scarp.conditions_per_rule,
+            percent(score(LearnerKind::Hoeffding)?.original.accuracy),
+        ];
+        print_row(&path.file_stem().unwrap_or_default().to_string_lossy(), figures);
+        means.iter_mut().zip(figures).for_each(|(mean, x)| *mean += x / paths.len() as f64);
+    }
+    print_row("Mean", means);
+    Ok(())
+}
+
+fn print_row(name: &str, [scarp, kappa, alone, rules, conditions, hoeffding]: [f64; 6]) {
+    println!(
+        "| {name} | {scarp:.2} | {kappa:.3} | {alone:.2} | {rules:.0} | {conditions:.1} | {hoeffding:.2} |"
+    );
+}
