@@ -18,7 +18,7 @@ use self::evidence::Evidence;
 use self::experts::Experts;
 use self::memory::Remembered;
 use self::moments::Moments;
-use self::rule::{RESERVE, Rule};
+use self::rule::Rule;
 use self::split::Search;
 use super::learner::{Learner, Size};
 use super::predictor::Distances;
@@ -155,7 +155,7 @@ impl Scarp {
         let (mut low, mut high) = low.zip(high)?;
         (low.id, high.id) = (self.next_id, self.next_id + 1);
         self.next_id += 2;
-        let labels = [low.label, high.label];
+        let labels = [low.settled_label(), high.settled_label()];
         self.rules[place] = low;
         self.rules.insert(place + 1, high);
         self.revision += 1;
@@ -166,7 +166,7 @@ impl Scarp {
     fn revise(&mut self, place: usize, error: bool, lesson: &mut Lesson) {
         let rule = &mut self.rules[place];
         lesson.drifts = self.watch.look_for_change(rule, error, &mut self.evidence).into();
-        let relabelled = rule.follow_majority().then_some(rule.label);
+        let relabelled = rule.follow_majority().then(|| rule.settled_label());
         let halves = self.try_split(place);
         lesson.splits = halves.is_some().into();
         for label in halves.into_iter().flatten().chain(relabelled) {
@@ -180,7 +180,8 @@ impl Learner for Scarp {
         self.winner = None;
         self.labels = vocabulary.labels.len();
         self.watch.widen(self.labels);
-        self.evidence.widen(3 * self.limits.memory + RESERVE, self.labels);
+        // The most that one G covers is the memory and the past of three rules, in a join.
+        self.evidence.widen(5 * self.limits.memory, self.labels);
         self.experts.take_if(|_| self.labels > experts::MOST_LABELS);
         if let Some(experts) = &mut self.experts {
             experts.widen(vocabulary.width(), self.labels);

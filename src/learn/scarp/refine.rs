@@ -33,7 +33,7 @@ impl Scarp {
 
     /// Drops the least useful rules while `label`, or the model, has too many.
     pub(super) fn enforce_limits(&mut self, label: LabelId) {
-        self.drop_beyond(self.limits.rules_per_label, |rule| rule.label == label);
+        self.drop_beyond(self.limits.rules_per_label, |rule| rule.settled_label() == label);
         self.drop_beyond(self.limits.rules, |_| true);
     }
 

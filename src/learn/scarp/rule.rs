@@ -11,7 +11,7 @@ use crate::learn::vocabulary::Width;
 use crate::model::LabelId;
 
 /// Older errors that a rule keeps. Without them a rare label is often never found.
-pub const RESERVE: usize = 32;
+const RESERVE: usize = 32;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Rule {
@@ -151,6 +151,10 @@ impl Rule {
             self.recall_past();
             self.follow_majority();
         }
+    }
+
+    pub fn settled_label(&self) -> LabelId {
+        if self.past.len() > 0 { self.history().majority(self.label) } else { self.label }
     }
 
     pub fn settled(&self) -> Cow<'_, Self> {
