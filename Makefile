@@ -19,7 +19,7 @@ build: ## Build the release binary
 	cargo build --release $(CARGO_FLAGS)
 
 demo: ## Run the demo; needs no broker and no Java
-	cargo run --release $(CARGO_FLAGS) -- demo
+	cargo run --release $(CARGO_FLAGS) -- demo --records 50000
 
 # The broker's tests mostly wait, so more of them run at once than a small machine has cores.
 test: ## Run every test, with a real Kafka for those that need one

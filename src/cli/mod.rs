@@ -2,11 +2,13 @@
 
 mod audit;
 mod data;
+mod demo;
 mod evaluate;
 mod generate;
 mod init;
+mod model;
 mod perturb;
-pub mod predict;
+mod predict;
 mod produce;
 mod reading;
 mod reset;
@@ -21,6 +23,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::dataset::DataError;
+use crate::observe::{Format, Level};
 use crate::settings::{Invalid, Sources};
 
 /// Hides the sensitive numbers of a Kafka stream in window means, and learns readable rules from
@@ -38,6 +41,8 @@ struct Cli {
 enum Command {
     /// Run the daemon
     Run(run::Run),
+    /// Watch the daemon learn a generated stream; needs no broker
+    Demo(demo::Demo),
     /// Go on after a stop; says what it would do, and acts with --execute
     Reset(reset::Reset),
     /// Draft commented settings from a sample file
@@ -56,14 +61,24 @@ enum Command {
     Validate(validate::Validate),
     /// Print the topics and ACLs that the daemon needs, as commands for Kafka's tools
     Topics(topics::Topics),
+    /// List, show or apply model snapshots
+    Model(model::Model),
 }
 
 impl Cli {
-    fn run(self) -> anyhow::Result<()> {
-        let settings = self.sources.load()?;
+    /// `logged` becomes the log's format once the log has started.
+    fn run(self, logged: &mut Format) -> anyhow::Result<()> {
+        let mut settings = self.sources.load()?;
+        // Its lines would run through the picture.
+        if matches!(self.command, Command::Demo(_)) && settings.log.level == Level::Info {
+            settings.log.level = Level::Warn;
+        }
         settings.log.start();
+        *logged = settings.log.format;
         match self.command {
             Command::Run(command) => command.run(&settings),
+            Command::Demo(command) => command.run(settings),
+            Command::Model(command) => command.run(settings),
             Command::Reset(command) => command.run(&settings),
             Command::Init(command) => command.run(settings),
             Command::Produce(command) => command.run(&settings),
@@ -78,7 +93,8 @@ impl Cli {
 }
 
 pub fn main() -> ExitCode {
-    let Err(error) = Cli::parse().run() else { return ExitCode::SUCCESS };
+    let mut logged = Format::Text;
+    let Err(error) = Cli::parse().run(&mut logged) else { return ExitCode::SUCCESS };
     // A reader such as `head` has what it wanted.
     let closed = |cause: &(dyn std::error::Error + 'static)| {
         cause.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe)
@@ -86,7 +102,10 @@ pub fn main() -> ExitCode {
     if error.chain().any(closed) {
         return ExitCode::SUCCESS;
     }
-    _ = writeln!(io::stderr(), "error: {error:#}");
+    match logged {
+        Format::Text => _ = writeln!(io::stderr(), "error: {error:#}"),
+        Format::Json => tracing::error!("{error:#}"),
+    }
     let wrong_usage = |cause: &(dyn std::error::Error + 'static)| {
         cause.is::<Invalid>() || matches!(cause.downcast_ref(), Some(DataError::Usage(_)))
     };

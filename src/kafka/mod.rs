@@ -17,6 +17,7 @@ mod rights;
 mod sender;
 mod settings;
 mod snapshots;
+mod tail;
 
 pub use admin::Admin;
 pub use cluster::Cluster;
@@ -28,4 +29,5 @@ pub use layout::{Layout, check, missing, prepare};
 pub use log::KafkaLog;
 pub use rights::{Acl, Operation, Pattern};
 pub use settings::{KafkaSettings, TopicSettings};
-pub use snapshots::{latest_snapshots, newest_first};
+pub use snapshots::newest_first;
+pub use tail::Tail;

@@ -129,7 +129,7 @@ mod tests {
                 .map(|k| {
                     let expected =
                         DRAWS as f64 * (1.0 - ratio) / (1.0 + ratio) * ratio.powi(k.abs());
-                    let seen = draws.iter().filter(|&&draw| draw == k.into()).count() as f64;
+                    let seen = draws.iter().filter(|&&draw| draw == i64::from(k)).count() as f64;
                     (seen - expected).powi(2) / expected
                 })
                 .sum();

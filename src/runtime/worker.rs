@@ -75,7 +75,7 @@ impl Worker {
                     owned.is_heard = true;
                 }
             }
-            Polled::Assigned(partitions) => return self.open(log, partitions),
+            Polled::Assigned(partitions) => return self.take_over(log, partitions),
             Polled::Revoked => self.release(),
             Polled::Nothing => {}
         }
@@ -103,13 +103,25 @@ impl Worker {
         self.enter(State::Connecting);
     }
 
-    fn open(&mut self, log: &mut dyn Log, partitions: Vec<Partition>) -> Result<(), Fault> {
+    /// A member that stands still in here may be replaced, and then reads old commits beside its
+    /// heir's marks and checkpoints. What looks like damage to it is no reason to stop.
+    fn take_over(&mut self, log: &mut dyn Log, partitions: Vec<Partition>) -> Result<(), Fault> {
+        let before = log.lookup().committed(&partitions)?;
+        match self.open(log, &partitions) {
+            Err(Fault::Stop(_)) if log.lookup().committed(&partitions)? != before => {
+                Err(Fault::Passing("another instance has taken the partitions over".into()))
+            }
+            opened => opened,
+        }
+    }
+
+    fn open(&mut self, log: &mut dyn Log, partitions: &[Partition]) -> Result<(), Fault> {
         self.release();
         self.enter(State::Restoring);
-        (self.observe)(Event::Assigned(partitions.clone()));
+        (self.observe)(Event::Assigned(partitions.to_vec()));
         let now = log.now();
         let (lookup, marks, outbox) = (log.lookup(), &mut Marks::default(), &mut self.outbox);
-        let standings = survey(lookup, marks, &partitions)?;
+        let standings = survey(lookup, marks, partitions)?;
         standings.iter().try_for_each(|standing| standing.check())?;
         let firsts = match standings.iter().any(|standing| standing.progress.is_none()) {
             true => first_offsets(lookup, marks, self.duty.start(), self.duty.inputs(), outbox)?,

@@ -42,9 +42,13 @@ impl Settings {
             let Some((key, value)) = assignment.split_once('=') else {
                 return Err(Invalid("--set takes KEY=VALUE, as in perturb.window=10".into()));
             };
-            builder = builder
-                .set_override(key.trim(), override_value(value))
-                .map_err(|_| Invalid(format!("{key:?} is not the key of a setting")))?;
+            let unknown = || Invalid(format!("{key:?} is not the key of a setting"));
+            // A list would first be grown to reach the index, however large.
+            if key.split('[').skip(1).any(|index| index.find(']').is_none_or(|digits| digits > 3)) {
+                return Err(unknown());
+            }
+            builder =
+                builder.set_override(key.trim(), override_value(value)).map_err(|_| unknown())?;
         }
         let config = builder.build().map_err(|error| Invalid(syntax_error(&error)))?;
         serde_path_to_error::deserialize(config)

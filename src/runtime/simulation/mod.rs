@@ -1,1 +1,63 @@
+//! Runs the real loop over a log in memory, under seeded schedules of faults.
+//!
+//! Before any call to the log, an instance may crash, lose its transaction, be fenced or lose its
+//! partitions, or stand still while the others work on. `SCARPD_SEED=N` runs one schedule alone.
 
+mod broker;
+mod checks;
+mod session;
+mod world;
+
+use std::panic::catch_unwind;
+
+use broker::Flaw;
+use world::{Story, World};
+
+const SCHEDULES: u64 = 600;
+
+fn run(seed: u64, story: Story, flaw: Option<Flaw>) -> Result<(), String> {
+    let outcome = catch_unwind(|| checks::all(&*World::play(seed, story, flaw)?));
+    outcome.unwrap_or_else(|_| Err("a panic".into()))
+}
+
+fn assert_holds(story: Story) {
+    let chosen = std::env::var("SCARPD_SEED").ok().map(|seed| seed.parse().unwrap());
+    for seed in chosen.map_or(0..SCHEDULES, |seed| seed..seed + 1) {
+        if let Err(why) = run(seed, story, None) {
+            panic!("{story:?} fails with SCARPD_SEED={seed}: {why}");
+        }
+    }
+}
+
+#[test]
+fn blocks_keep_every_promise_under_any_schedule() {
+    assert_holds(Story::Block);
+}
+
+#[test]
+fn sliding_windows_keep_every_promise_under_any_schedule() {
+    assert_holds(Story::Sliding);
+}
+
+#[test]
+fn late_labels_keep_every_promise_under_any_schedule() {
+    assert_holds(Story::LateLabels);
+}
+
+#[test]
+fn windows_that_are_cut_for_waiting_never_overlap_another() {
+    assert_holds(Story::Quiet);
+}
+
+#[test]
+fn a_change_of_settings_never_puts_a_record_in_two_means() {
+    assert_holds(Story::ChangedSettings);
+}
+
+#[test]
+fn the_checks_fail_when_transactions_are_broken() {
+    for flaw in [Flaw::OffsetsAtOnce, Flaw::AbortsCommit, Flaw::AnyGeneration] {
+        let is_caught = (0..SCHEDULES).any(|seed| run(seed, Story::Block, Some(flaw)).is_err());
+        assert!(is_caught, "{flaw:?} goes unnoticed");
+    }
+}

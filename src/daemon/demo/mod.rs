@@ -1,0 +1,89 @@
+//! The same daemon on an embedded broker, fed with loans whose policy keeps changing.
+
+mod screen;
+mod watch;
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::{Broker, Daemon};
+use crate::dataset::generate::{Generator, GeneratorSettings, LABEL, Stream};
+use crate::kafka::{EmbeddedCluster, Feeder, KafkaSettings};
+use crate::model::Snapshot;
+use crate::observe::HttpSettings;
+use crate::perturb::Method;
+use crate::record::json::FlatWriter;
+use crate::record::{Record, RecordSettings};
+use crate::runtime::{Role, Topic};
+use crate::settings::{Invalid, Settings};
+use screen::Screen;
+use watch::Watch;
+
+/// Slow enough to follow.
+const RECORDS_A_SECOND: f64 = 1500.0;
+const POLICY_RECORDS: u64 = 10_000;
+/// The embedded broker keeps 5 MiB of a partition, so the feed must not run further ahead.
+const MOST_AHEAD: u64 = 5000;
+
+/// Of `given`, only the method, the learner and the HTTP address count.
+pub fn demo(given: Settings, records: Option<u64>) -> Result<()> {
+    let stream = GeneratorSettings {
+        drift_every: Some(POLICY_RECORDS),
+        noise: 0.01,
+        ..GeneratorSettings::new(Stream::Loans)
+    };
+    let mut generator = Generator::new(&stream).map_err(Invalid)?;
+    let broker = EmbeddedCluster::start()?;
+    let settings = settings(given, &generator, broker.brokers());
+    let cluster = settings.cluster()?;
+    broker.create_topics(&cluster)?;
+    let (mut feeder, mut watch) = (Feeder::connect(&cluster)?, Watch::new(&cluster)?);
+    let mut daemon = Daemon::start(&settings, &Role::ALL, Broker::Embedded)?;
+    let mut screen = Screen::new(&settings, daemon.address);
+
+    let writer = FlatWriter::new(generator.schema(), LABEL);
+    let (mut record, mut last_feed, mut sent) = (Record::default(), Instant::now(), 0);
+    let total = records.unwrap_or(u64::MAX);
+    let model = |daemon: &Daemon| Snapshot::from_json(&daemon.telemetry.snapshot(None)?).ok();
+    while watch.predicted < total && daemon.tend() {
+        let due = std::mem::replace(&mut last_feed, Instant::now()).elapsed().as_secs_f64();
+        let until =
+            total.min(watch.predicted + MOST_AHEAD).min(sent + (due * RECORDS_A_SECOND) as u64);
+        while sent < until && daemon.telemetry.health.readiness().is_ok() {
+            let mut json = Vec::new();
+            generator.next(&mut record);
+            writer.write(&record, &mut json);
+            feeder.send(Topic::Raw, None, &json)?;
+            watch.sent(json);
+            sent += 1;
+        }
+        watch.catch_up()?;
+        screen.draw(&watch, || model(&daemon))?;
+    }
+    let last = model(&daemon);
+    daemon.stop()?;
+    Ok(screen.finish(&watch, last)?)
+}
+
+fn settings(given: Settings, generator: &Generator, brokers: String) -> Settings {
+    let Settings { mut perturb, mut learner, mut http, log, .. } = given;
+    perturb.method.get_or_insert(Method::Block);
+    // So that the last, open window does not hold up the end.
+    perturb.max_wait = Duration::from_secs(2);
+    (learner.shards, learner.threads) = (1, 1);
+    learner.snapshot_interval = Duration::from_millis(250);
+    if http == HttpSettings::default() {
+        http.listen.set_port(0);
+    }
+    Settings {
+        kafka: KafkaSettings { brokers, application_id: "demo".into(), ..Default::default() },
+        record: RecordSettings { label: LABEL.into(), ..Default::default() },
+        fields: generator.schema().fields().map(|(field, _)| field.clone()).collect(),
+        perturb,
+        learner,
+        http,
+        log,
+        ..Settings::default()
+    }
+}

@@ -1,0 +1,82 @@
+//! What the demo has sent, beside what it reads back from the privacy and predictions topics.
+
+use std::collections::VecDeque;
+
+use serde_json::Value;
+
+use crate::kafka::{Cluster, Tail};
+use crate::runtime::{Fault, Topic};
+
+/// The predictions in one bar of the chart.
+pub const BAR_RECORDS: u64 = 500;
+const MOST_BARS: usize = 200;
+const EXAMPLES: usize = 4;
+
+/// One record on its way through.
+#[derive(Clone)]
+pub struct Example {
+    pub raw: Value,
+    pub private: Value,
+    pub prediction: Value,
+}
+
+pub struct Watch {
+    privacy: Tail,
+    predictions: Tail,
+    /// With one partition, the three topics have the same order.
+    waiting: [VecDeque<Vec<u8>>; 3],
+    pub predicted: u64,
+    pub correct: u64,
+    correct_before_bar: u64,
+    /// The accuracy of the newest whole bars, the oldest first.
+    pub bars: VecDeque<f64>,
+    pub examples: VecDeque<Example>,
+}
+
+impl Watch {
+    pub fn new(cluster: &Cluster) -> Result<Self, Fault> {
+        Ok(Self {
+            privacy: Tail::new(cluster, Topic::Privacy)?,
+            predictions: Tail::new(cluster, Topic::Predictions)?,
+            waiting: Default::default(),
+            predicted: 0,
+            correct: 0,
+            correct_before_bar: 0,
+            bars: VecDeque::new(),
+            examples: VecDeque::new(),
+        })
+    }
+
+    pub fn sent(&mut self, raw: Vec<u8>) {
+        self.waiting[0].push_back(raw);
+    }
+
+    pub fn catch_up(&mut self) -> Result<(), Fault> {
+        self.privacy.drain(|json| self.waiting[1].push_back(json.to_vec()))?;
+        self.predictions.drain(|json| self.waiting[2].push_back(json.to_vec()))?;
+        while self.waiting.iter().all(|queue| !queue.is_empty()) {
+            let [raw, private, prediction] = self.waiting.each_mut().map(|queue| {
+                serde_json::from_slice(&queue.pop_front().unwrap_or_default()).unwrap_or_default()
+            });
+            self.count(Example { raw, private, prediction });
+        }
+        Ok(())
+    }
+
+    fn count(&mut self, example: Example) {
+        self.predicted += 1;
+        self.correct += u64::from(example.prediction["predicted"] == example.prediction["actual"]);
+        if self.predicted.is_multiple_of(BAR_RECORDS) {
+            let before = std::mem::replace(&mut self.correct_before_bar, self.correct);
+            keep(&mut self.bars, (self.correct - before) as f64 / BAR_RECORDS as f64, MOST_BARS);
+        }
+        keep(&mut self.examples, example, EXAMPLES);
+    }
+}
+
+fn keep<T>(newest: &mut VecDeque<T>, item: T, most: usize) {
+    newest.push_back(item);
+    if newest.len() > most {
+        newest.pop_front();
+    }
+}

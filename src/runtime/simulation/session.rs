@@ -1,0 +1,186 @@
+//! One instance's clients of the simulated broker. Any call may meet a fault first.
+
+use std::cell::{Cell, RefMut};
+use std::collections::BTreeMap;
+use std::ops::{ControlFlow, Range};
+use std::rc::Rc;
+
+use super::broker::{Broker, Entry, Fate, Flaw};
+use super::world::World;
+use crate::runtime::{
+    Bounds, Commit, Fault, Log, Lookup, Partition, Polled, Role, Topic, TopicInfo,
+};
+use crate::stage::{Message, Outbox};
+
+pub struct Session {
+    world: Rc<World>,
+    role: Role,
+    id: usize,
+    epoch: u32,
+    pub member: u32,
+    /// As of its assignment, while it has one.
+    generation: Option<u32>,
+    /// Each with its position, and whether its end has been announced there.
+    reading: BTreeMap<Partition, (usize, bool)>,
+}
+
+fn fault<T>(why: &str) -> Result<T, Fault> {
+    Err(Fault::Passing(why.to_owned()))
+}
+
+impl Session {
+    pub fn connect(world: &Rc<World>, role: Role, id: usize) -> Self {
+        let broker = &mut *world.broker.borrow_mut();
+        let member = Cell::replace(&world.sessions, world.sessions.get() + 1);
+        broker.regroup(role, |members| members.push(member));
+        let (world, epoch, reading) = (world.clone(), broker.fence(id), BTreeMap::new());
+        Self { world, role, id, epoch, member, generation: None, reading }
+    }
+
+    fn call(&self) -> Result<RefMut<'_, Broker>, Fault> {
+        self.world.interfere(self.role, self.id)?;
+        Ok(self.world.broker.borrow_mut())
+    }
+
+    fn produce(&self) -> Result<RefMut<'_, Broker>, Fault> {
+        let broker = self.call()?;
+        if broker.producers[&self.id].epoch == self.epoch { Ok(broker) } else { fault("fenced") }
+    }
+
+    fn rejoin(&mut self) -> Polled {
+        let broker = &mut *self.world.broker.borrow_mut();
+        if !broker.groups[&self.role].members.contains(&self.member) {
+            broker.regroup(self.role, |members| members.push(self.member));
+        }
+        let group = &broker.groups[&self.role];
+        self.generation = Some(group.generation);
+        let is_ours = |partition: &Partition| {
+            let turn = partition.index as usize + group.generation as usize;
+            group.members[turn % group.members.len()] == self.member
+        };
+        let inputs: &[_] = match self.role {
+            Role::Perturb => &[Topic::Raw, Topic::Labels],
+            Role::Learn => &[Topic::Privacy],
+        };
+        let all = inputs.iter().flat_map(|&topic| broker.partitions(topic));
+        Polled::Assigned(all.filter(is_ours).collect())
+    }
+}
+
+impl Lookup for Session {
+    fn describe(&mut self, topic: Topic) -> Result<TopicInfo, Fault> {
+        self.call()?.describe(topic)
+    }
+
+    fn bounds(&mut self, partitions: &[Partition]) -> Result<Vec<Bounds>, Fault> {
+        self.call()?.bounds(partitions)
+    }
+
+    fn committed(&mut self, partitions: &[Partition]) -> Result<Vec<Option<Commit>>, Fault> {
+        self.call()?.committed(partitions)
+    }
+
+    fn read(
+        &mut self,
+        partition: Partition,
+        offsets: Range<i64>,
+        visit: &mut dyn FnMut(&Message) -> ControlFlow<()>,
+    ) -> Result<(), Fault> {
+        self.call()?.read(partition, offsets, visit)
+    }
+}
+
+impl Log for Session {
+    fn lookup(&mut self) -> &mut dyn Lookup {
+        self
+    }
+
+    fn now(&self) -> i64 {
+        self.world.clock.get()
+    }
+
+    fn poll(&mut self, wait_millis: i64, visit: &mut dyn FnMut(&Message)) -> Result<Polled, Fault> {
+        let current = self.call()?.groups[&self.role].generation;
+        match self.generation {
+            None => return Ok(self.rejoin()),
+            // A member learns of a rebalance some time after it.
+            Some(ours) if ours != current && self.world.below(4) == 0 => {
+                (self.generation, self.reading) = (None, BTreeMap::new());
+                return Ok(Polled::Revoked);
+            }
+            Some(_) => {}
+        }
+        let (broker, count) = (self.world.broker.borrow(), self.reading.len());
+        let first = self.world.below(count.max(1));
+        for turn in first..first + count {
+            let (&partition, (position, is_ended)) =
+                self.reading.iter_mut().nth(turn % count).unwrap();
+            let log = &broker.logs[&partition];
+            while let Some(entry) = log.get(*position).filter(|entry| entry.fate != Fate::Open) {
+                (*position, *is_ended) = (*position + 1, false);
+                if entry.fate == Fate::Committed {
+                    self.world.pass(self.world.below(30) as i64);
+                    visit(&broker.message(partition, *position - 1));
+                    return Ok(Polled::Message);
+                }
+            }
+            if !std::mem::replace(is_ended, true) {
+                return Ok(Polled::End(partition));
+            }
+        }
+        self.world.pass(wait_millis);
+        Ok(Polled::Nothing)
+    }
+
+    fn start(&mut self, offsets: &[(Partition, i64)]) -> Result<(), Fault> {
+        self.reading = offsets.iter().map(|&(at, offset)| (at, (offset as usize, false))).collect();
+        self.call().map(drop)
+    }
+
+    fn positions(&mut self) -> Result<Vec<(Partition, i64)>, Fault> {
+        Ok(self.reading.iter().map(|(&at, &(position, _))| (at, position as i64)).collect())
+    }
+
+    fn last_known_end(&self, _: Partition) -> Option<i64> {
+        None
+    }
+
+    fn begin(&mut self) -> Result<(), Fault> {
+        self.call().map(drop)
+    }
+
+    fn send_offsets(&mut self, commits: &[(Partition, Commit)]) -> Result<(), Fault> {
+        let broker = &mut *self.produce()?;
+        let is_current = self.generation == Some(broker.groups[&self.role].generation);
+        match broker.flaw {
+            Some(Flaw::AnyGeneration) => {}
+            _ if !is_current => return fault("illegal generation"),
+            Some(Flaw::OffsetsAtOnce) => broker.offsets.extend(commits.iter().cloned()),
+            _ => {}
+        }
+        broker.producers.get_mut(&self.id).unwrap().offsets.extend_from_slice(commits);
+        Ok(())
+    }
+
+    fn send(&mut self, outbox: &Outbox) -> Result<(), Fault> {
+        let halfway = self.world.below(outbox.iter().count());
+        let mut broker = self.produce()?;
+        for (number, output) in outbox.iter().enumerate() {
+            if number == halfway {
+                drop(broker);
+                broker = self.produce()?;
+            }
+            let partition = output.topic.partition(output.partition.unwrap_or(0));
+            let (key, value) = (output.key.map(Vec::from), Some(output.value.to_vec()));
+            let offset = broker.append(partition, Entry { key, value, fate: Fate::Open });
+            broker.producers.get_mut(&self.id).unwrap().written.push((partition, offset));
+        }
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<(), Fault> {
+        self.produce()?.end_transaction(self.id, Fate::Committed);
+        // The answer can be lost too.
+        self.call().map(drop)
+    }
+}

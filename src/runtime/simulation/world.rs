@@ -1,0 +1,292 @@
+//! One schedule: the input, the instances, and the faults that befall them.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+
+use super::broker::{Broker, Entry, Fate, Flaw};
+use super::session::Session;
+use crate::perturb::Perturbation;
+use crate::runtime::progress::Progress;
+use crate::runtime::{
+    Duty, Fault, Learning, Partition, Perturbing, Role, Start, Topic, Worker, reset_settings,
+};
+use crate::settings::Settings;
+use crate::stage::Plan;
+
+const SETTINGS: &str = r#"
+kafka.application_id = "simulation"
+fields = [
+  { name = "loan", type = "id" },
+  { name = "salary", type = "number", sensitive = true },
+  { name = "score", type = "number" },
+]
+record = { label = "class" }
+perturb = { method = "block", window = 3, max_wait = "1000h" }
+learner = { shards = 2, checkpoint_interval = "2s", snapshot_interval = "5s" }
+"#;
+const RAW_PARTITIONS: usize = 3;
+const RECORDS: usize = 60;
+const PLACES: [Role; 4] = [Role::Perturb, Role::Perturb, Role::Learn, Role::Learn];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Story {
+    Block,
+    Sliding,
+    LateLabels,
+    /// `max_wait` cuts windows.
+    Quiet,
+    /// Halfway, the window grows, or a new field makes some records dead letters.
+    ChangedSettings,
+}
+
+struct Instance {
+    worker: Worker,
+    session: Session,
+}
+
+pub struct World {
+    pub story: Story,
+    pub broker: RefCell<Broker>,
+    pub plan: RefCell<Arc<Plan>>,
+    pub clock: Cell<i64>,
+    pub sessions: Cell<u32>,
+    dice: RefCell<ChaCha8Rng>,
+    /// A place is borrowed while its instance stands inside a step.
+    places: [RefCell<Option<Instance>>; 4],
+    /// One call in so many meets a fault. None do at 0.
+    odds: Cell<usize>,
+    sent: Cell<usize>,
+    owed_labels: RefCell<Vec<usize>>,
+    stop: RefCell<Option<String>>,
+}
+
+fn plan(toml: &str, overrides: &[&str]) -> Arc<Plan> {
+    let settings = Settings::parse(toml, overrides.iter().map(|one| one.to_string())).unwrap();
+    Arc::new(settings.plan(&settings.cluster().unwrap()).unwrap())
+}
+
+impl World {
+    /// Plays the schedule until all input is worked off and every instance has stopped.
+    pub fn play(seed: u64, story: Story, flaw: Option<Flaw>) -> Result<Rc<Self>, String> {
+        let kind =
+            if seed.is_multiple_of(8) { "learner.kind=scarp" } else { "learner.kind=hoeffding" };
+        let overrides: &[&str] = match story {
+            Story::Sliding => &[kind, "perturb.method=sliding"],
+            Story::LateLabels => &[kind, "labels.id=loan"],
+            Story::Quiet => &[kind, "perturb.max_wait=2s"],
+            Story::Block | Story::ChangedSettings => &[kind],
+        };
+        let world = Self::new(seed, story, flaw, plan(SETTINGS, overrides));
+        world.odds.set([15, 40, 150][world.below(3)]);
+        world.churn(RECORDS / 2);
+        if story == Story::ChangedSettings {
+            let field = SETTINGS.replace("},\n]", "},\n{ name = \"extra\", type = \"number\" }]");
+            world.change_settings(match world.below(2) {
+                0 => plan(SETTINGS, &[kind, "perturb.window=4"]),
+                _ => plan(&field, &[kind]),
+            })?;
+        }
+        world.churn(RECORDS);
+        world.calm()?;
+        world.stop.take().map_or(Ok(world), Err)
+    }
+
+    fn new(seed: u64, story: Story, flaw: Option<Flaw>, plan: Arc<Plan>) -> Rc<Self> {
+        let labels = if story == Story::LateLabels { RAW_PARTITIONS } else { 0 };
+        let sizes = [
+            (Topic::Raw, RAW_PARTITIONS),
+            (Topic::Labels, labels),
+            (Topic::Privacy, 2),
+            (Topic::Predictions, 2),
+            (Topic::Checkpoints, 2),
+            (Topic::Models, 1),
+            (Topic::DeadLetters, 1),
+        ];
+        let all =
+            sizes.iter().flat_map(|&(topic, n)| (0..n as i32).map(move |i| topic.partition(i)));
+        let logs = all.map(|partition| (partition, Vec::new())).collect();
+        Rc::new(Self {
+            story,
+            broker: RefCell::new(Broker { flaw, logs, ..Broker::default() }),
+            plan: RefCell::new(plan),
+            clock: Cell::new(1),
+            sessions: Cell::new(0),
+            dice: RefCell::new(ChaCha8Rng::seed_from_u64(seed)),
+            places: Default::default(),
+            odds: Cell::new(0),
+            sent: Cell::new(0),
+            owed_labels: RefCell::default(),
+            stop: RefCell::default(),
+        })
+    }
+
+    pub fn below(&self, bound: usize) -> usize {
+        self.dice.borrow_mut().random_range(0..bound)
+    }
+
+    pub fn pass(&self, millis: i64) {
+        self.clock.set(self.clock.get() + millis);
+    }
+
+    /// An error is a crash: the instance says no more to the broker.
+    pub fn interfere(self: &Rc<Self>, role: Role, id: usize) -> Result<(), Fault> {
+        if self.odds.get() == 0 || self.below(self.odds.get()) > 0 {
+            return Ok(());
+        }
+        match self.below(5) {
+            0 => return Err(Fault::Passing("crash".into())),
+            1 => _ = self.broker.borrow_mut().fence(id),
+            2 => self.broker.borrow_mut().regroup(role, |_| {}),
+            // It stands still while the others work, perhaps past its session timeout.
+            still => {
+                if still == 3 {
+                    self.broker.borrow_mut().regroup(role, Vec::clear);
+                }
+                (0..self.below(60)).for_each(|_| self.step(self.below(PLACES.len())));
+            }
+        }
+        Ok(())
+    }
+
+    fn churn(self: &Rc<Self>, until: usize) {
+        while self.sent.get() < until {
+            match self.below(100) {
+                0 => self.close(self.below(PLACES.len())),
+                1..20 => self.send(),
+                _ => self.step(self.below(PLACES.len())),
+            }
+        }
+    }
+
+    /// Each record's salary is a power of four of its own, so a mean shows what it was taken over.
+    fn send(&self) {
+        let number = self.sent.replace(self.sent.get() + 1);
+        let (salary, score) = (1_u64 << (number / RAW_PARTITIONS * 2), self.below(100));
+        let extra = if self.below(6) == 0 { "\"text\"" } else { "1" };
+        let members =
+            format!(r#""loan":{number},"salary":{salary},"score":{score},"extra":{extra}"#);
+        let value = match self.below(16) {
+            0 => None,
+            1 => Some("bad".to_owned()),
+            _ if self.story == Story::LateLabels => Some(format!("{{{members}}}")),
+            _ => Some(format!(r#"{{{members},"class":{}}}"#, score < 50)),
+        };
+        self.put(Topic::Raw, number, value);
+        if self.story == Story::LateLabels {
+            self.owed_labels.borrow_mut().push(number);
+            while self.below(2) == 0 && self.send_label() {}
+        }
+    }
+
+    /// Labels come in any order, and some twice.
+    fn send_label(&self) -> bool {
+        let owed = &mut *self.owed_labels.borrow_mut();
+        if owed.is_empty() {
+            return false;
+        }
+        let place = self.below(owed.len());
+        let number = if self.below(8) == 0 { owed[place] } else { owed.swap_remove(place) };
+        self.put(
+            Topic::Labels,
+            number,
+            Some(format!(r#"{{"loan":{number},"class":{}}}"#, number % 2)),
+        );
+        true
+    }
+
+    fn put(&self, topic: Topic, number: usize, value: Option<String>) {
+        let entry =
+            Entry { key: None, value: value.map(String::into_bytes), fate: Fate::Committed };
+        self.broker.borrow_mut().append(topic.partition((number % RAW_PARTITIONS) as i32), entry);
+    }
+
+    fn perturbing(&self) -> Perturbing {
+        let plan = self.plan.borrow().clone();
+        let perturbation = Perturbation::new(&plan.perturb, &plan.schema).unwrap();
+        Perturbing::new(plan, perturbation, Start::Earliest)
+    }
+
+    /// One step of an instance, which is started if need be.
+    fn step(self: &Rc<Self>, place: usize) {
+        let Ok(mut slot) = self.places[place].try_borrow_mut() else { return };
+        let Instance { worker, session } = slot.get_or_insert_with(|| {
+            let duty: Arc<dyn Duty> = match PLACES[place] {
+                Role::Perturb => Arc::new(self.perturbing()),
+                Role::Learn => Arc::new(Learning(self.plan.borrow().clone())),
+            };
+            // Some come back under a new transactional id, and so abort nothing.
+            let id = place + PLACES.len() * self.below(2);
+            let session = Session::connect(self, PLACES[place], id);
+            Instance { worker: Worker::new(duty, drop), session }
+        });
+        if let Err(fault) = worker.step(session) {
+            self.remove(place, slot.take(), Err(fault));
+        }
+    }
+
+    fn close(&self, place: usize) {
+        let slot = &mut *self.places[place].borrow_mut();
+        let closed = slot.as_mut().map_or(Ok(()), |one| one.worker.close(&mut one.session));
+        self.remove(place, slot.take(), closed);
+    }
+
+    fn remove(&self, place: usize, instance: Option<Instance>, ended: Result<(), Fault>) {
+        if let Err(Fault::Stop(stop)) = ended {
+            self.stop.replace(Some(format!("it has stopped: {stop}")));
+        }
+        if let Some(Instance { session, .. }) = instance {
+            let leave = |members: &mut Vec<u32>| members.retain(|&one| one != session.member);
+            self.broker.borrow_mut().regroup(PLACES[place], leave);
+        }
+    }
+
+    fn change_settings(self: &Rc<Self>, plan: Arc<Plan>) -> Result<(), String> {
+        let odds = self.odds.replace(0);
+        for place in 0..PLACES.len() {
+            match self.below(3) {
+                0 => self.remove(place, self.places[place].take(), Ok(())),
+                _ => self.close(place),
+            }
+        }
+        self.odds.set(odds);
+        self.plan.replace(plan);
+        let broker = &mut *self.broker.borrow_mut();
+        let reset =
+            reset_settings(broker, &self.perturbing()).map_err(|fault| fault.to_string())?;
+        broker.offsets.extend(reset.commits);
+        Ok(())
+    }
+
+    /// Ends the faults, and lets one instance of each role work off the rest.
+    fn calm(self: &Rc<Self>) -> Result<(), String> {
+        self.odds.set(0);
+        while self.send_label() {}
+        (0..PLACES.len()).for_each(|place| self.close(place));
+        self.broker.borrow_mut().time_out(|_| true);
+        for (place, topics) in [(0, &[Topic::Raw, Topic::Labels][..]), (2, &[Topic::Privacy])] {
+            let is_done = (0..200).any(|_| {
+                (0..20).for_each(|_| self.step(place));
+                let broker = self.broker.borrow();
+                topics
+                    .iter()
+                    .flat_map(|&topic| broker.partitions(topic))
+                    .all(|at| is_read(&broker, at))
+            });
+            self.close(place);
+            if !is_done {
+                return Err(self.stop.take().unwrap_or_else(|| "it never catches up".into()));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Whether the commit is past the last message, and no full window is left behind it.
+fn is_read(broker: &Broker, partition: Partition) -> bool {
+    let progress = broker.offsets.get(&partition).map(|commit| Progress::read(commit).unwrap());
+    progress.is_some_and(|progress| progress.needs().1 == broker.logs[&partition].len() as i64)
+}

@@ -1,0 +1,131 @@
+//! Plants markers wherever a raw message can hold a secret, and searches all that scarpd emits.
+
+use std::collections::BTreeSet;
+
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::BaseRecord;
+
+use crate::rig::{App, Isolation, Kafka};
+
+const SETTINGS: &str = r#"
+fields = [
+  { name = "loan", type = "id", sensitive = true },
+  { name = "salary", type = "number", sensitive = true },
+  { name = "score", type = "number" },
+]
+record = { label = "class", key_field = "loan", keep_headers = ["trace"] }
+perturb = { method = "block", window = 10, secret_file = "key" }
+learner = { snapshot_interval = "100ms", checkpoint_interval = "100ms" }
+labels = { id = "loan" }
+log = { level = "trace" }
+kafka.properties.debug = "all"
+"#;
+
+/// The salary of every seventh record. The others are small, so no mean comes near it.
+const SALARY: f64 = 918_273_645.0;
+const MARKERS: [&str; 6] =
+    ["918273645", "MARK-id", "MARK-undeclared", "MARK-key", "MARK-header", "MARK-malformed"];
+
+fn plant(app: &App, numbers: std::ops::Range<u32>) {
+    let (raw, labels) = (app.name("raw"), app.name("labels"));
+    let send = |topic: &str, value: &[u8]| {
+        let headers = [("trace", "kept"), ("user", "MARK-header"), ("MARK-header", "")];
+        let add = |all: OwnedHeaders, (key, value)| all.insert(Header { key, value: Some(value) });
+        let headers = headers.into_iter().fold(OwnedHeaders::new(), add);
+        app.kafka.send(BaseRecord::to(topic).key(&b"MARK-key"[..]).headers(headers).payload(value));
+    };
+    for number in numbers {
+        let salary = if number % 7 == 0 { SALARY } else { f64::from(number) };
+        let (score, class) = (number % 100, number % 100 < 50);
+        let id =
+            format!(r#""loan":"MARK-id-{number}","name":"MARK-undeclared","MARK-undeclared":1"#);
+        send(&raw, format!(r#"{{{id},"salary":{salary},"score":{score}}}"#).as_bytes());
+        if number % 4 > 0 {
+            send(&labels, format!(r#"{{{id},"salary":{SALARY},"class":{class}}}"#).as_bytes());
+        }
+    }
+    let long = format!(r#"{{"salary":1,"class":"MARK-malformed{}"}}"#, "x".repeat(300));
+    let malformed: [&[u8]; 9] = [
+        b"MARK-malformed",
+        br#""MARK-malformed""#,
+        br#"{"salary":"MARK-malformed"}"#,
+        br#"{"salary":"918273645 pounds"}"#,
+        br#"{"salary":918273645,"salary":918273645}"#,
+        br#"{"salary":918273645,"MARK-malformed"#,
+        br#"{"salary":918273645,"loan":{"MARK-malformed":1}}"#,
+        b"\0\0\0\0\x01\x1cMARK-malformed\xff",
+        long.as_bytes(),
+    ];
+    for message in malformed {
+        send(&raw, message);
+        send(&labels, message);
+    }
+    app.kafka.flush();
+}
+
+/// Each marker that turns up, with where.
+fn search(name: &str, settings: &str) -> BTreeSet<(&'static str, &'static str)> {
+    let app = App::new(Kafka::shared(), name, settings);
+    for topic in ["raw", "labels"] {
+        app.kafka.create(&app.name(topic), 1, &[]);
+    }
+    let mut emitted = Vec::new();
+    for (numbers, is_killed) in [(0..505, true), (505..1003, false)] {
+        plant(&app, numbers);
+        let instance = app.start("one");
+        app.settle();
+        for route in ["/metrics", "/model", "/readyz"] {
+            emitted.push((route, instance.get(route).1.into_bytes()));
+        }
+        let log = if is_killed { instance.log() } else { instance.stop() };
+        assert!(log.contains("TRACE") && log.contains("librdkafka"));
+        emitted.push(("log", log.into_bytes()));
+    }
+    for topic in ["privacy", "predictions", "models", "dead_letters", "checkpoints"] {
+        let messages = app.kafka.read(&app.name(topic), Isolation::Uncommitted);
+        assert!(!messages.is_empty(), "{topic} is empty");
+        for message in messages {
+            let value = message.value.unwrap();
+            let headers =
+                message.headers.into_iter().flat_map(|(name, value)| [name.into(), value]);
+            let parts = [zstd::decode_all(&value[..]).ok(), message.key, Some(value)];
+            emitted.extend(parts.into_iter().flatten().chain(headers).map(|part| (topic, part)));
+        }
+    }
+    assert!(emitted.contains(&("predictions", b"kept".to_vec())));
+
+    // A checkpoint holds numbers as their bytes.
+    let (double, single) = (SALARY.to_le_bytes(), (SALARY as f32).to_le_bytes().repeat(2));
+    let as_text = MARKERS.iter().map(|marker| (*marker, marker.as_bytes()));
+    let needles: Vec<_> = as_text.chain([("bytes", &double[..]), ("bytes", &single)]).collect();
+    let found = emitted.iter().flat_map(|(place, bytes)| {
+        let present = needles.iter().filter(|(_, it)| memchr::memmem::find(bytes, it).is_some());
+        present.map(|(marker, _)| (*marker, *place))
+    });
+    found.collect()
+}
+
+#[test]
+#[ignore = "needs a real broker: run make test"]
+fn no_marker_reaches_a_topic_the_log_or_the_metrics() {
+    assert_eq!(search("markers", SETTINGS), BTreeSet::new());
+}
+
+#[test]
+#[ignore = "needs a real broker: run make test"]
+fn the_search_finds_the_markers_that_the_settings_let_out() {
+    let leaky = SETTINGS
+        .replace(", sensitive = true", "")
+        .replace(r#"key_field = "loan""#, "keep_key = true")
+        .replace(r#"["trace"]"#, r#"["trace", "user"]"#);
+    let found = search("leaky", &leaky);
+    for leak in [
+        ("918273645", "privacy"),
+        ("bytes", "checkpoints"),
+        ("MARK-id", "predictions"),
+        ("MARK-key", "privacy"),
+        ("MARK-header", "predictions"),
+    ] {
+        assert!(found.contains(&leak), "{leak:?} is not among {found:?}");
+    }
+}

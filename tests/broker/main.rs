@@ -1,0 +1,9 @@
+//! Tests on a real Kafka, with real processes. `make test` starts the broker and runs them.
+
+mod end_to_end;
+mod late_labels;
+mod leaks;
+mod rig;
+mod soak;
+mod stops;
+mod survives;

@@ -1,0 +1,40 @@
+//! What the tests stand on. None of it uses scarpd's own code: it runs the binary, and reads the
+//! topics with another JSON parser.
+
+mod app;
+pub mod checker;
+mod instance;
+mod kafka;
+mod own_broker;
+mod replay;
+pub mod stream;
+
+use std::time::{Duration, Instant};
+
+pub use app::App;
+pub use instance::{Ended, Instance};
+pub use kafka::{Isolation, Kafka, Stored};
+pub use own_broker::OwnBroker;
+
+/// Only there to end a test that hangs, so it allows for a busy machine.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        pause(50);
+    }
+}
+
+pub fn pause(millis: u64) {
+    std::thread::sleep(Duration::from_millis(millis));
+}
+
+#[track_caller]
+pub fn assert_says(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "{part:?} is not in:\n{text}");
+    }
+}

@@ -1,0 +1,61 @@
+//! Compares an application's models with those of an unbroken run over its privacy topic.
+
+use std::collections::BTreeMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use super::{App, Isolation, Kafka};
+
+impl App {
+    /// The last checkpoint of each shard, put together as docs/recovery.md describes it.
+    pub fn checkpoints(&self) -> BTreeMap<String, Vec<u8>> {
+        let (mut chunks, mut models) = (BTreeMap::new(), BTreeMap::new());
+        self.kafka.scan(&self.name("checkpoints"), Isolation::Committed, |message| {
+            let key = message.key().to_owned();
+            match key.split('/').collect::<Vec<_>>()[..] {
+                ["model", shard, slot, "manifest"] => {
+                    let numbers = 0..message.json()["chunks"].as_u64().unwrap();
+                    let parts =
+                        numbers.map(|n| chunks.remove(&format!("model/{shard}/{slot}/{n}")));
+                    models.insert(shard.to_owned(), parts.collect::<Vec<Option<Vec<u8>>>>());
+                }
+                ["model", ..] => _ = chunks.insert(key, message.value.unwrap()),
+                _ => {}
+            }
+        });
+        let unpack = |part: Option<Vec<u8>>| zstd::decode_all(&part.unwrap()[..]).unwrap();
+        let models = models.into_iter();
+        models.map(|(shard, parts)| (shard, parts.into_iter().flat_map(unpack).collect())).collect()
+    }
+
+    /// A hash of each prediction, by partition.
+    fn predictions(&self) -> BTreeMap<i32, Vec<u64>> {
+        let mut all = BTreeMap::<_, Vec<_>>::new();
+        self.kafka.scan(&self.name("predictions"), Isolation::Committed, |message| {
+            let mut hasher = DefaultHasher::new();
+            message.value.hash(&mut hasher);
+            all.entry(message.partition).or_default().push(hasher.finish());
+        });
+        all
+    }
+
+    /// Another application, which has read this one's privacy topic in one go.
+    pub fn replay(&self) -> App {
+        let name = format!("{}-replay", self.id);
+        let mut replay = App::new(Kafka::at(&self.kafka.address), &name, &self.toml);
+        replay.overrides = self.overrides.clone();
+        replay.set(&format!("topics.privacy={}", self.name("privacy")));
+        replay.set("learner.checkpoint_interval=1h");
+        let instance = replay.start_as("replay", "learn");
+        replay.settle_learner(&self.name("privacy"));
+        instance.stop();
+        replay
+    }
+
+    #[track_caller]
+    pub fn assert_equals_replay(&self) {
+        let (replay, models) = (self.replay(), self.checkpoints());
+        assert!(!models.is_empty(), "there is no checkpoint");
+        assert!(models == replay.checkpoints(), "a model differs from its replay");
+        assert!(self.predictions() == replay.predictions(), "a prediction differs from its replay");
+    }
+}

@@ -1,0 +1,163 @@
+//! Kills, freezes and rebalances at random while records flow. `make test` runs it briefly, and
+//! `make soak` at length.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use rustix::process::Signal;
+
+use crate::rig::checker::{Windows, assert_promises};
+use crate::rig::stream::{Stream, loans};
+use crate::rig::{App, Instance, Isolation, pause};
+
+#[derive(Clone, Copy)]
+enum Blow {
+    Kill,
+    /// An instance joins, or leaves cleanly.
+    Scale,
+    Freeze,
+}
+
+/// Several run side by side, since each spends most of its time waiting out a session timeout.
+struct Trial {
+    app: App,
+    stream: Stream,
+    /// The roles of each place that an instance can take.
+    roles: &'static [&'static str],
+    /// The instances in the first so many places are never scaled away.
+    least: usize,
+    instances: BTreeMap<usize, Instance>,
+    dice: ChaCha8Rng,
+    /// Seconds from each restart until every partition had caught up.
+    restarts: Vec<f64>,
+    rebalances: usize,
+}
+
+impl Trial {
+    fn start(&mut self, place: usize) {
+        let instance = self.app.start_as(&format!("n{place}"), self.roles[place]);
+        self.instances.insert(place, instance);
+    }
+
+    fn strike(&mut self, blow: Blow, records: u64) {
+        let places: Vec<usize> = self.instances.keys().copied().collect();
+        let place = match blow {
+            Blow::Scale => self.dice.random_range(self.least..self.roles.len()),
+            Blow::Kill | Blow::Freeze => places[self.dice.random_range(0..places.len())],
+        };
+        let (delay, victim) = (self.dice.random_range(0..500), self.instances.remove(&place));
+        let (app, stream) = (&self.app, &mut self.stream);
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                for _ in 0..10 {
+                    stream.feed(app, records / 10);
+                    pause(30);
+                }
+            });
+            pause(delay);
+            match (blow, &victim) {
+                (Blow::Kill, Some(victim)) => victim.signal(Signal::KILL),
+                (Blow::Freeze, Some(victim)) => victim.signal(Signal::STOP),
+                (Blow::Scale, Some(victim)) => victim.signal(Signal::TERM),
+                (_, None) => {}
+            }
+        });
+        let began = Instant::now();
+        match (blow, victim) {
+            (Blow::Scale, Some(leaver)) => assert_eq!(leaver.ended().code, Some(0)),
+            (Blow::Freeze, Some(frozen)) => {
+                pause(self.dice.random_range(6500..13_000));
+                frozen.signal(Signal::CONT);
+                self.instances.insert(place, frozen);
+            }
+            (_, killed) => {
+                assert!(killed.is_none_or(|killed| killed.ended().code.is_none()));
+                self.start(place);
+                self.instances[&place].await_ready();
+            }
+        }
+        self.stream.feed(&self.app, 100);
+        self.app.settle();
+        match blow {
+            Blow::Kill => self.restarts.push(began.elapsed().as_secs_f64()),
+            Blow::Scale | Blow::Freeze => self.rebalances += 1,
+        }
+        self.instances.values_mut().for_each(Instance::assert_running);
+    }
+}
+
+struct Outcome {
+    records: u64,
+    restarts: Vec<f64>,
+    rebalances: usize,
+    aborted: usize,
+}
+
+fn soak(name: &str, seed: u64, blows: &[Blow], records: u64) -> Outcome {
+    let (mut app, mut stream) = loans(&format!("soak-{name}"));
+    let (mut windows, mut roles, mut least) = (Windows::Block(10), &["perturb,learn"; 3][..], 1);
+    match name {
+        "sliding" => {
+            app.set("perturb.method=sliding").set("perturb.window=4").set("learner.kind=hoeffding");
+            windows = Windows::Sliding(4);
+        }
+        "apart" => (roles, least) = (&["perturb", "learn", "perturb", "learn"], 2),
+        "late" => stream.delay_labels(&mut app, 1000),
+        _ => _ = app.set("learner.shards=3").set("learner.threads=2"),
+    }
+    let (dice, instances) = (ChaCha8Rng::seed_from_u64(seed), BTreeMap::new());
+    let mut trial =
+        Trial { app, stream, roles, least, instances, dice, restarts: Vec::new(), rebalances: 0 };
+    (0..least).for_each(|place| trial.start(place));
+    trial.instances.values().for_each(Instance::await_ready);
+    blows.iter().for_each(|&blow| trial.strike(blow, records));
+
+    let Trial { app, stream, instances, restarts, rebalances, .. } = trial;
+    stream.finish(&app);
+    app.settle();
+    instances.into_values().for_each(|instance| _ = instance.stop());
+    // After the last rebalance, a clean stop of each shard's owner leaves its whole model stored.
+    app.run_through();
+    assert_eq!(app.kafka.ends(&app.name("raw")).unwrap().iter().sum::<i64>(), stream.sent as i64);
+    let mut topics = assert_promises(&app, windows);
+    let committed = topics.outputs();
+    topics.read_output(&app, Isolation::Uncommitted);
+    Outcome { records: stream.sent, restarts, rebalances, aborted: topics.outputs() - committed }
+}
+
+#[test]
+#[ignore = "needs a real broker: run make test"]
+fn nothing_is_lost_or_repeated_under_random_kills_freezes_and_rebalances() {
+    use Blow::{Freeze, Kill, Scale};
+    let is_long = std::env::var("SCARPD_SOAK").is_ok_and(|length| length == "long");
+    let seed = std::env::var("SCARPD_SEED").map_or(1, |seed| seed.parse::<u64>().unwrap());
+    let (blows, records) = match is_long {
+        true => (
+            [[Kill, Kill, Scale].repeat(5), vec![Kill, Kill, Kill, Freeze]].concat().repeat(4),
+            7500,
+        ),
+        false => (vec![Kill, Scale, Kill, Scale], 2000),
+    };
+    let outcomes = std::thread::scope(|scope| {
+        let (blows, mut seeds) = (&blows, seed * 4..);
+        let trials = ["block", "sliding", "apart", "late"].map(|name| {
+            let seed = seeds.next().unwrap();
+            scope.spawn(move || soak(name, seed, blows, records))
+        });
+        trials.map(|trial| trial.join().unwrap())
+    });
+    let mut restarts: Vec<f64> = outcomes.iter().flat_map(|one| one.restarts.clone()).collect();
+    restarts.sort_by(f64::total_cmp);
+    println!(
+        "{} records, {} kills, {} other rebalances, {} aborted messages: none lost, none twice\n\
+         from a restart until every partition has caught up: median {:.1} s, worst {:.1} s",
+        outcomes.iter().map(|one| one.records).sum::<u64>(),
+        restarts.len(),
+        outcomes.iter().map(|one| one.rebalances).sum::<usize>(),
+        outcomes.iter().map(|one| one.aborted).sum::<usize>(),
+        restarts[restarts.len() / 2],
+        restarts[restarts.len() - 1],
+    );
+}
