@@ -10,7 +10,7 @@ use crate::model::{Condition, Rule};
 use crate::record::{Field, FieldType, Record, Schema, Text};
 
 const MOST_BANDS: usize = 12;
-const MOST_BOXES: usize = 150;
+const MOST_BOXES: usize = 60;
 
 /// One field as a direction of the plot.
 struct Side<'a> {
@@ -52,7 +52,10 @@ pub fn plot(schema: &Schema, outcome: &Outcome) -> Option<Value> {
             y.spans(rule).into_iter().for_each(|down| chart.rectangle(&class, across, down, &hint));
         }
     }
-    for label in labels {
+    // The rarer labels go on top, where equal values do not hide them.
+    let mut by_count: Vec<_> = labels.iter().zip(&outcome.confusion.counts).collect();
+    by_count.sort_by_key(|(_, counts)| std::cmp::Reverse(counts.iter().sum::<u64>()));
+    for (label, _) in by_count {
         let records = outcome
             .newest
             .iter()
