@@ -43,6 +43,9 @@ check-deploy: ## Put the files under deploy/ through their real tools
 	cargo build $(CARGO_FLAGS)
 	scripts/check-deploy $(TARGET)/debug/scarpd $(PARTS)
 
+bench: ## Measure speed and memory against a copy loop, and Kafka Streams with MOA
+	benches/run $(CARGO_FLAGS)
+
 # Builds only if there is no binary, so that `sudo make install` needs no cargo.
 $(BINARY):
 	$(MAKE) build

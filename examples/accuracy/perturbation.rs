@@ -33,6 +33,9 @@ const PUBLISHED: [(&str, [Published; 3]); 2] = [
     ),
 ];
 
+/// Table 5.7, in the same order.
+const ADDED_ERROR: [[f64; 3]; 2] = [[0.0, 0.2783, 0.2781], [0.0, 0.0109, 0.0105]];
+
 fn outcomes(path: &Path, scoring: Scoring) -> Result<[Outcome; 3]> {
     let run = |window| {
         let perturb =
@@ -50,7 +53,7 @@ pub fn print(folder: &Path) -> Result<()> {
         "The perturbation paper. Its figures are in brackets",
         &["File", "Correct", "Kappa", "Added error", "Seconds", "Confusion", "Test-then-train"],
     );
-    for (name, published) in PUBLISHED {
+    for ((name, published), added_error) in PUBLISHED.into_iter().zip(ADDED_ERROR) {
         let path = folder.join(name).with_extension("csv");
         if !path.exists() {
             println!("| {name}.csv is not in {} | | | | | | |", folder.display());
@@ -70,7 +73,7 @@ pub fn print(folder: &Path) -> Result<()> {
                 percent(ours.accuracy),
                 ours.kappa.unwrap_or(f64::NAN),
                 (percent(scored[0].accuracy) - percent(ours.accuracy)) / 100.0,
-                (published[0].0 - correct) / 100.0,
+                added_error[nth],
                 in_turn[nth].seconds,
                 rows.collect::<Vec<_>>().join(" / "),
                 percent(in_turn[nth].accuracy),

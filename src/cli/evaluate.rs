@@ -253,7 +253,7 @@ fn print_confusion(out: &mut impl Write, name: &str, confusion: &Confusion) -> i
 }
 
 fn print_rules(out: &mut impl Write, outcome: &Outcome, perturbed: bool) -> io::Result<()> {
-    let rules = outcome.rules_by_support();
+    let rules = outcome.snapshot.rules_to_read();
     let stream = if perturbed { ", perturbed" } else { "" };
     let title = match rules.len() {
         ..=MOST_ROWS_SHOWN => format!("Rules{stream}"),

@@ -145,10 +145,8 @@ fn show(snapshot: &Snapshot) -> String {
             decimals(score("kappa"), 2)
         )));
     }
-    let mut rules: Vec<_> = snapshot.rules.iter().collect();
-    rules.sort_by_key(|rule| Reverse(rule.support));
     let header = ["Label", "Rule", "Confidence", "Support", "When"].map(String::from).to_vec();
-    let rows = rules.into_iter().map(|rule| {
+    let rows = snapshot.rules_to_read().into_iter().map(|rule| {
         let figures = [rule.id.to_string(), percent(Some(rule.confidence)), count(rule.support)];
         [&[rule.label.to_string()][..], &figures, &[rule.in_words()]].concat()
     });

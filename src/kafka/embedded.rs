@@ -1,21 +1,33 @@
 //! librdkafka's mock cluster, for the demo. It keeps none of Kafka's promises.
 
 use anyhow::Context;
+use rdkafka::ClientConfig;
 use rdkafka::mocking::MockCluster;
-use rdkafka::producer::DefaultProducerContext;
+use rdkafka::producer::{BaseProducer, Producer};
 
-use super::{Cluster, Layout};
+use super::sender::Deliveries;
+use super::{Cluster, Layout, native};
 use crate::runtime::Role;
 
-pub struct EmbeddedCluster(MockCluster<'static, DefaultProducerContext>);
+/// The cluster lives inside this client, which sends nothing.
+pub struct EmbeddedCluster(BaseProducer<Deliveries>);
 
 impl EmbeddedCluster {
     pub fn start() -> anyhow::Result<Self> {
-        Ok(Self(MockCluster::new(1).context("cannot start the embedded broker")?))
+        let host: BaseProducer<_> = ClientConfig::new()
+            .set("test.mock.num.brokers", "1")
+            .create_with_context(Deliveries::default())
+            .context("cannot start the embedded broker")?;
+        native::elect_mock_controller(host.client());
+        Ok(Self(host))
+    }
+
+    fn mock(&self) -> MockCluster<'_, Deliveries> {
+        self.0.client().mock_cluster().expect("the client was made with one")
     }
 
     pub fn brokers(&self) -> String {
-        self.0.bootstrap_servers()
+        self.mock().bootstrap_servers()
     }
 
     /// It takes no request to create a topic.
@@ -23,7 +35,7 @@ impl EmbeddedCluster {
         let of_roles = Role::ALL.map(|role| [cluster.inputs(role), cluster.outputs(role)].concat());
         for topic in std::collections::BTreeSet::from_iter(of_roles.concat()) {
             let Layout { name, partitions, .. } = Layout::of(cluster, topic);
-            self.0.create_topic(&name, partitions, 1).context("cannot create a topic")?;
+            self.mock().create_topic(&name, partitions, 1).context("cannot create a topic")?;
         }
         Ok(())
     }

@@ -172,3 +172,14 @@ pub fn headers(message: &BorrowedMessage, names: &[String]) -> Vec<Header> {
     };
     names.iter().filter_map(last).collect()
 }
+
+/// A mock cluster names no controller by itself, and describing a topic waits for one.
+pub fn elect_mock_controller(client: &Client<impl ClientContext>) {
+    // SAFETY: the client owns its mock cluster, and outlives the calls.
+    unsafe {
+        let cluster = rd::rd_kafka_handle_mock_cluster(client.native_ptr());
+        if !cluster.is_null() {
+            rd::rd_kafka_mock_set_controller_id(cluster, 1);
+        }
+    }
+}

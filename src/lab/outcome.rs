@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::timeline::Stretch;
-use crate::model::{LabelId, Rule, Scores, Snapshot};
+use crate::model::{LabelId, Scores, Snapshot};
 use crate::record::{Record, Text};
 
 /// A share is None where no record was scored.
@@ -38,23 +38,9 @@ pub struct Outcome {
     pub timeline: Vec<Stretch>,
     #[serde(skip)]
     pub snapshot: Snapshot,
-    #[serde(skip)]
-    pub fields_with_gaps: Vec<String>,
     /// The last labelled records of training, as the learner saw them.
     #[serde(skip)]
     pub newest: Vec<Record>,
-}
-
-impl Outcome {
-    /// For people: without "or missing" on a field that was never missing.
-    pub fn rules_by_support(&self) -> Vec<Rule> {
-        let mut rules = self.snapshot.rules.clone();
-        for test in rules.iter_mut().flat_map(|rule| &mut rule.when) {
-            test.or_missing &= self.fields_with_gaps.contains(&test.field);
-        }
-        rules.sort_by_key(|rule| std::cmp::Reverse(rule.support));
-        rules
-    }
 }
 
 #[derive(Debug, PartialEq, Serialize)]

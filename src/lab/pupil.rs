@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::timeline::Timeline;
 use super::{Confusion, Outcome, TrialSettings};
 use crate::model::{LabelId, ModelId, Scored, Scores};
-use crate::record::{Record, Schema, Text, limits};
+use crate::record::{Record, Text, limits};
 use crate::stage::{Step, Trainer};
 
 pub struct Pupil {
@@ -25,15 +25,11 @@ pub struct Pupil {
     keep_newest: usize,
     newest: VecDeque<Record>,
     numbered: Record,
-    /// Each number and then each category, and whether it has been missing.
-    gaps: Vec<(String, bool)>,
 }
 
 impl Pupil {
-    pub fn new(trainer: Trainer, settings: &TrialSettings, schema: &Schema) -> Self {
-        let learnt = schema.numbers().iter().chain(schema.categories());
+    pub fn new(trainer: Trainer, settings: &TrialSettings) -> Self {
         Self {
-            gaps: learnt.map(|field| (field.name.clone(), false)).collect(),
             trainer,
             scores: Scores::total(),
             timeline: Timeline::default(),
@@ -77,9 +73,6 @@ impl Pupil {
     }
 
     fn keep(&mut self, record: &Record) {
-        let numbers = record.values.numbers.iter().map(|number| number.is_nan());
-        let missing = numbers.chain(record.values.categories.iter().map(Option::is_none));
-        self.gaps.iter_mut().zip(missing).for_each(|((_, ever), now)| *ever |= now);
         if self.keep_newest > 0 && record.label.is_some() {
             if self.newest.len() == self.keep_newest {
                 self.newest.pop_front();
@@ -140,11 +133,6 @@ impl Pupil {
             too_short,
             timeline: self.timeline.finish(size.rules),
             snapshot: model.snapshot(id, perturbation, summary),
-            fields_with_gaps: self
-                .gaps
-                .into_iter()
-                .filter_map(|(name, ever)| ever.then_some(name))
-                .collect(),
             newest: self.newest.into(),
         }
     }

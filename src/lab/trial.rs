@@ -59,11 +59,7 @@ impl Trial {
         Ok(Self {
             perturber: perturbation.clone().map(|shared| Perturber::new(shared, "training")),
             perturbation,
-            pupil: Pupil::new(
-                Trainer::new(&settings.learner, labels.as_ref(), &schema),
-                settings,
-                &schema,
-            ),
+            pupil: Pupil::new(Trainer::new(&settings.learner, labels.as_ref(), &schema), settings),
             label_delay: settings.label_delay,
             in_transit: VecDeque::new(),
             position: 0,

@@ -22,3 +22,6 @@ pub use model::Model;
 pub use predictor::{Answer, SnapshotPredictor};
 pub use settings::{LearnerKind, LearnerSettings};
 pub use stored::RestoreError;
+
+#[cfg(test)]
+mod tests;

@@ -12,7 +12,7 @@ use super::scarp::Scarp;
 use super::settings::{LearnerKind, LearnerSettings, Parameters};
 use super::stored::{self, RestoreError};
 use super::vocabulary::{Encoder, Vocabulary};
-use crate::model::{Lesson, ModelId, Prediction, Snapshot, SnapshotField};
+use crate::model::{Lesson, ModelId, Prediction, Snapshot};
 use crate::record::{Schema, Text, Values};
 
 pub struct Model {
@@ -97,7 +97,7 @@ impl Model {
         }
         let labels = self.vocabulary.labels.len();
         let label = self.encoder.admit_label(&mut self.vocabulary, label)?;
-        let grown = self.encoder.admit(&mut self.vocabulary, values)
+        let grown = self.encoder.admit(&mut self.vocabulary, values, self.version == 0)
             || self.vocabulary.labels.len() > labels;
         if grown {
             self.learner.widen(&self.vocabulary);
@@ -139,13 +139,12 @@ impl Model {
 
     pub fn snapshot(&self, model: ModelId, perturbation: Value, scores: Value) -> Snapshot {
         let (rules, predictor) = self.learner.describe(&self.vocabulary);
-        let fields = self.vocabulary.fields();
         Snapshot {
             format: Snapshot::FORMAT,
             learner: self.parameters.kind.to_string(),
             model,
             perturbation,
-            fields: fields.map(|(name, kind)| SnapshotField { name: name.into(), kind }).collect(),
+            fields: self.vocabulary.describe(),
             scores,
             predictor,
             rules_left_out: 0,

@@ -8,7 +8,7 @@ use std::iter;
 use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
-use crate::model::LabelId;
+use crate::model::{LabelId, SnapshotField};
 use crate::record::{Field, FieldType, Schema, Text, Values, limits};
 
 /// A category's place among the values of its field.
@@ -49,12 +49,14 @@ pub struct Vocabulary {
 pub struct NumberField {
     pub name: String,
     pub range: Option<[f64; 2]>,
+    pub ever_missing: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct CategoryField {
     pub name: String,
     pub values: Texts,
+    pub ever_missing: bool,
 }
 
 impl Vocabulary {
@@ -66,6 +68,17 @@ impl Vocabulary {
     pub fn fields(&self) -> impl Iterator<Item = (&str, FieldType)> {
         let numbers = self.numbers.iter().map(|field| (&*field.name, FieldType::Number));
         numbers.chain(self.categories.iter().map(|field| (&*field.name, FieldType::Category)))
+    }
+
+    pub fn describe(&self) -> Vec<SnapshotField> {
+        let numbers = self.numbers.iter().map(|field| field.ever_missing);
+        let gaps = numbers.chain(self.categories.iter().map(|field| field.ever_missing));
+        let field = |((name, kind), ever_missing): ((&str, _), bool)| SnapshotField {
+            name: name.into(),
+            kind,
+            never_missing: !ever_missing,
+        };
+        self.fields().zip(gaps).map(field).collect()
     }
 }
 
@@ -139,17 +152,27 @@ impl Encoder {
 
     /// Adds the new fields and categories of the record that was last encoded. If there were any,
     /// encodes it again and returns true.
-    pub fn admit(&mut self, vocabulary: &mut Vocabulary, values: &Values) -> bool {
-        let before = self.waiting.len();
+    pub fn admit(&mut self, vocabulary: &mut Vocabulary, values: &Values, is_first: bool) -> bool {
+        iter::zip(&mut vocabulary.numbers, &self.numbers)
+            .for_each(|(field, value)| field.ever_missing |= value.is_nan());
+        iter::zip(&mut vocabulary.categories, &self.categories)
+            .for_each(|(field, &value)| field.ever_missing |= value == MISSING);
+        let (before, ever_missing) = (self.waiting.len(), !is_first);
         self.waiting.retain(|(field, slot)| {
             let name = || field.name.clone();
             if field.kind == FieldType::Number && !values.numbers[*slot].is_nan() {
-                vocabulary.numbers.push(NumberField { name: name(), range: field.range });
+                vocabulary.numbers.push(NumberField {
+                    name: name(),
+                    range: field.range,
+                    ever_missing,
+                });
                 self.number_slots.push(*slot);
             } else if field.kind == FieldType::Category && values.categories[*slot].is_some() {
-                vocabulary
-                    .categories
-                    .push(CategoryField { name: name(), values: Texts::default() });
+                vocabulary.categories.push(CategoryField {
+                    name: name(),
+                    values: Texts::default(),
+                    ever_missing,
+                });
                 self.category_slots.push(*slot);
                 self.categories.push(UNSEEN);
             } else {

@@ -1,6 +1,7 @@
 //! A model as it is published: its rules, and what else is needed to apply them.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -35,6 +36,9 @@ pub struct SnapshotField {
     pub name: String,
     #[serde(rename = "type")]
     pub kind: FieldType,
+    /// Whether every record that was learnt had a value.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub never_missing: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -66,6 +70,18 @@ impl Snapshot {
             return Err(SnapshotError::NewerFormat(format));
         }
         serde_json::from_slice(json).map_err(malformed)
+    }
+
+    /// For people: the best supported first, and without "or missing" on a field that never was.
+    pub fn rules_to_read(&self) -> Vec<Rule> {
+        let whole = self.fields.iter().filter(|field| field.never_missing);
+        let whole: HashSet<_> = whole.map(|field| &field.name).collect();
+        let mut rules = self.rules.clone();
+        for test in rules.iter_mut().flat_map(|rule| &mut rule.when) {
+            test.or_missing &= !whole.contains(&test.field);
+        }
+        rules.sort_by_key(|rule| Reverse(rule.support));
+        rules
     }
 
     /// The snapshot in at most 900 kB. If need be, the rules with the least support are left out

@@ -112,3 +112,17 @@ fn a_file_and_the_daemon_give_the_same_values_for_full_windows() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs a real broker: run make test"]
+fn the_two_papers_joined_learn_agrawals_first_function() {
+    let app = App::new(Kafka::shared(), "papers", include_str!("../../config/papers.toml"));
+    app.output("generate agrawal --count 20000 -o agrawal.csv");
+    app.output("produce agrawal.csv");
+    assert_says(&app.run_through(), &["protects nothing"]);
+    assert_eq!(app.read("predictions").len(), 20_000 - 2);
+    // The commonest label has two thirds.
+    assert!(share_right(&app) > 0.8, "{}", share_right(&app));
+    assert_eq!(app.read("models").last().unwrap().json()["learner"], "scarp-paper");
+    assert_says(&app.output("model show"), &["age is"]);
+}

@@ -4,6 +4,7 @@ mod end_to_end;
 mod late_labels;
 mod leaks;
 mod rig;
+mod security;
 mod soak;
 mod stops;
 mod survives;

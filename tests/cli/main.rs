@@ -1,6 +1,7 @@
 //! The commands that need no broker, run as a user runs them.
 
 mod audit;
+mod demo;
 mod desk;
 mod evaluate;
 mod generate;

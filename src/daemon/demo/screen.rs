@@ -1,6 +1,5 @@
 //! Draws the demo: in place on a terminal of 80 by 24 or more, and as plain lines elsewhere.
 
-use std::cmp::Reverse;
 use std::io;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
@@ -129,9 +128,8 @@ impl Screen {
 
 /// A title and `room` lines.
 fn rules(model: Option<Snapshot>, room: usize) -> Vec<String> {
-    let mut rules = model.map(|model| model.rules).unwrap_or_default();
+    let mut rules = model.map(|model| model.rules_to_read()).unwrap_or_default();
     let count = rules.len();
-    rules.sort_by_key(|rule| Reverse(rule.support));
     rules.truncate(room);
     // Their support moves all the time, and would shuffle the lines.
     rules.sort_by(|a, b| (&a.label, a.id).cmp(&(&b.label, b.id)));

@@ -25,7 +25,7 @@ struct Side<'a> {
 
 /// None where there are not two fields, or no rule tests one.
 pub fn plot(schema: &Schema, outcome: &Outcome) -> Option<Value> {
-    let rules = outcome.rules_by_support();
+    let rules = outcome.snapshot.rules_to_read();
     let use_of = |field: &Field| {
         let testing =
             rules.iter().filter(|rule| rule.when.iter().any(|test| test.field == field.name));

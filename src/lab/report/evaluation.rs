@@ -22,7 +22,7 @@ pub fn evaluation(file: &str, summary: &str, schema: &Schema, comparison: &Compa
         let values = list(measures(outcome).map(|(_, value)| value));
         context! { name, values, confusion => confusion(&outcome.confusion) }
     });
-    let rules = shown.rules_by_support().into_iter().map(|rule| {
+    let rules = shown.snapshot.rules_to_read().into_iter().map(|rule| {
         context! {
             id => rule.id,
             label => rule.label.as_str(),

@@ -76,9 +76,11 @@ impl Rule {
         let remembered = self.memory.len() + self.past.len();
         let probed_all = self.failed_tries as usize > 24 + 2 * fields;
         let doublings = if probed_all { 5 } else { (self.failed_tries / 8).min(3) };
+        // A try costs more than in proportion to the fields once the memory outgrows the cache.
+        let wait = (self.memory.len() / 4 * (1 + fields / 100)).max(16) << doublings;
         let due = (self.support() as f64) < min_confidence * remembered as f64
             && remembered > 3
-            && self.wins_since_try as usize >= (self.memory.len() / 4).max(16) << doublings;
+            && self.wins_since_try as usize >= wait;
         if due {
             self.wins_since_try = 0;
             self.failed_tries = self.failed_tries.saturating_add(self.memory.is_full().into());

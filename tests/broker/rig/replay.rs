@@ -13,7 +13,7 @@ impl App {
             let key = message.key().to_owned();
             match key.split('/').collect::<Vec<_>>()[..] {
                 ["model", shard, slot, "manifest"] => {
-                    let numbers = 0..message.json()["chunks"].as_u64().unwrap();
+                    let numbers = 0..message.json()["chunks"].as_u64().unwrap_or(0);
                     let parts =
                         numbers.map(|n| chunks.remove(&format!("model/{shard}/{slot}/{n}")));
                     models.insert(shard.to_owned(), parts.collect::<Vec<Option<Vec<u8>>>>());

@@ -8,7 +8,9 @@ use super::scale::{Point, REACH, Scale};
 use crate::learn::vocabulary::{MISSING, Width};
 use crate::model::LabelId;
 
+/// The most that the window holds. Wide records are fewer, so that it stays in the cache.
 pub const RECORDS: usize = 4096;
+const CELLS: usize = 64 * RECORDS;
 /// Cells to one unit of a scaled number.
 pub const STEPS: f32 = 32_767.0 / REACH;
 
@@ -48,10 +50,11 @@ impl Window {
     }
 
     pub fn push(&mut self, point: &Point, label: LabelId) {
+        let fields = self.numbers.len() + self.categories.len();
         let cells = point.numbers.iter().map(|&value| cell(value));
         let cells = cells.chain(point.categories.iter().copied());
         let columns = zip(self.numbers.iter_mut().chain(&mut self.categories), cells);
-        if self.labels.len() < RECORDS {
+        if self.labels.len() < RECORDS.min(CELLS / fields.max(1)) {
             columns.for_each(|(column, cell)| column.push(cell));
             return self.labels.push(label);
         }

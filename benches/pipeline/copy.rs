@@ -1,0 +1,80 @@
+//! The limit: the daemon's two hops with its clients' settings, and no work in between.
+
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
+use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
+use rdkafka::{Message, Offset, TopicPartitionList};
+use scarpd::kafka::Cluster;
+use scarpd::runtime::{Role, Topic};
+
+use crate::trial::{TIMEOUT, commit};
+
+const INTERVAL: Duration = Duration::from_millis(100);
+/// Keeps a transaction inside the producer's queue.
+const MOST_RECORDS: usize = 50_000;
+
+pub fn run(cluster: &Cluster) -> Result<()> {
+    thread::scope(|scope| {
+        for (role, from, to) in [
+            (Role::Perturb, Topic::Raw, Topic::Privacy),
+            (Role::Learn, Topic::Privacy, Topic::Predictions),
+        ] {
+            scope.spawn(move || {
+                let Err(error) = hop(cluster, role, cluster.name(from), cluster.name(to));
+                eprintln!("{error:#}");
+                std::process::exit(1)
+            });
+        }
+    });
+    Ok(())
+}
+
+fn hop(cluster: &Cluster, role: Role, from: &str, to: &str) -> Result<std::convert::Infallible> {
+    let group = cluster.group(role);
+    let consumer: BaseConsumer =
+        cluster.consumer(&group).set("auto.offset.reset", "earliest").create()?;
+    let producer: ThreadedProducer<DefaultProducerContext> =
+        cluster.transactional_producer(&group).create()?;
+    producer.init_transactions(TIMEOUT)?;
+    consumer.subscribe(&[from])?;
+
+    // Filled first and sent afterwards, as a transaction must not span a poll.
+    let (mut bytes, mut ends) = (Vec::new(), Vec::new());
+    loop {
+        let deadline = Instant::now() + INTERVAL;
+        let mut next = 0;
+        while ends.len() < MOST_RECORDS
+            && let Some(left) = deadline.checked_duration_since(Instant::now())
+        {
+            match consumer.poll(left) {
+                None | Some(Err(KafkaError::PartitionEOF(_))) => {}
+                Some(message) => {
+                    let message = message?;
+                    bytes.extend_from_slice(message.payload().unwrap_or_default());
+                    ends.push(bytes.len());
+                    next = message.offset() + 1;
+                }
+            }
+        }
+        if ends.is_empty() {
+            continue;
+        }
+        let mut offsets = TopicPartitionList::new();
+        offsets.add_partition_offset(from, 0, Offset::Offset(next))?;
+        let member = consumer.group_metadata().context("the consumer has no group")?;
+        producer.begin_transaction()?;
+        producer.send_offsets_to_transaction(&offsets, &member, TIMEOUT)?;
+        let mut start = 0;
+        for end in ends.drain(..) {
+            let record = BaseRecord::<(), _>::to(to).partition(0).payload(&bytes[start..end]);
+            producer.send(record).map_err(|(error, _)| error)?;
+            start = end;
+        }
+        bytes.clear();
+        commit(&producer)?;
+    }
+}

@@ -1,0 +1,76 @@
+//! Whole processes, measured on a real broker. `make bench` prepares and runs this.
+
+mod contender;
+mod copy;
+mod evaluate;
+mod process;
+mod report;
+mod scale;
+mod trial;
+mod versus;
+mod workload;
+
+use clap::{Parser, Subcommand, ValueEnum};
+
+const SCARPD: &str = env!("CARGO_BIN_EXE_scarpd");
+
+#[derive(Parser)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Passed by `cargo bench`
+    #[arg(long, global = true, hide = true)]
+    bench: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Print the tables
+    Measure(Options),
+    /// Be the copy loop, with the Kafka settings of scarpd
+    Copy(scarpd::settings::Sources),
+}
+
+#[derive(clap::Args)]
+struct Options {
+    #[arg(long)]
+    brokers: String,
+    /// Where Java finds the rival, Kafka Streams and MOA
+    #[arg(long)]
+    classpath: String,
+    /// The size of the backlog
+    #[arg(long, value_parser = clap::value_parser!(u64).range(10_000..))]
+    records: u64,
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    parts: Vec<Part>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    Pipeline,
+    Evaluate,
+    Scale,
+    /// A benchmark of its own, which `benches/run` starts afterwards
+    Micro,
+}
+
+fn main() -> anyhow::Result<()> {
+    match Cli::parse().command {
+        None => eprintln!("This benchmark needs a broker and its rival: run `make bench`."),
+        Some(Command::Copy(sources)) => copy::run(&sources.load()?.cluster()?)?,
+        Some(Command::Measure(options)) => {
+            let mut targets = report::Targets::default();
+            for part in &options.parts {
+                match part {
+                    Part::Pipeline => versus::measure(&options, &mut targets)?,
+                    Part::Evaluate => evaluate::measure(&options, &mut targets)?,
+                    Part::Scale => scale::measure(&options, &mut targets)?,
+                    Part::Micro => {}
+                }
+            }
+            targets.print();
+        }
+    }
+    Ok(())
+}

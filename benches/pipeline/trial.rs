@@ -1,0 +1,251 @@
+//! One contender on fresh topics of one partition, fed and watched from outside.
+
+use std::net::TcpListener;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use anyhow::{Context, Result, bail, ensure};
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
+use serde::Deserialize;
+use tempfile::TempDir;
+
+use crate::Options;
+use crate::contender::Contender;
+use crate::process::Process;
+use crate::workload::{Records, Workload};
+
+pub const TIMEOUT: Duration = Duration::from_secs(60);
+/// Batches are whole windows, so that no record is held back.
+const WINDOW: u64 = 10;
+
+type Sender = ThreadedProducer<DefaultProducerContext>;
+
+pub struct Drain {
+    pub records: f64,
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    pub peak_mebibytes: f64,
+    /// Shows that the contender did the work.
+    pub accuracy: f64,
+}
+
+pub struct Trial {
+    contender: Contender,
+    process: Process,
+    records: Records,
+    config: ClientConfig,
+    application: String,
+    http: String,
+    reader: BaseConsumer,
+    _folder: TempDir,
+}
+
+impl Trial {
+    /// Runs `measure` on a contender that has drained `warm_up` records.
+    pub fn run<T>(
+        options: &Options,
+        contender: Contender,
+        workload: &Workload,
+        warm_up: u64,
+        measure: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        static TRIALS: AtomicU32 = AtomicU32::new(0);
+        let trial = TRIALS.fetch_add(1, Ordering::Relaxed);
+        let application = format!("bench{}-{trial}", std::process::id());
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", &options.brokers);
+
+        let runtime = tokio::runtime::Builder::new_current_thread().build()?;
+        let (admin, waiting) =
+            (config.create::<AdminClient<DefaultClientContext>>()?, AdminOptions::new());
+        let names: Vec<_> =
+            contender.topics().iter().map(|topic| format!("{application}.{topic}")).collect();
+        let topics: Vec<_> =
+            names.iter().map(|name| NewTopic::new(name, 1, TopicReplication::Fixed(1))).collect();
+        for created in runtime.block_on(admin.create_topics(&topics, &waiting))? {
+            created.map_err(|(name, code)| anyhow::anyhow!("cannot create {name}: {code}"))?;
+        }
+
+        let folder = TempDir::new()?;
+        let settings = workload.settings(&options.brokers, &application);
+        fs::write(folder.path().join("scarpd.toml"), settings)?;
+        let http = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
+        let command = contender.command(options, &application, &http)?;
+        let process = Process::start(command, folder.path())?;
+        let reader = config
+            .clone()
+            .set("group.id", "bench")
+            .set("enable.auto.commit", "false")
+            .set("fetch.queue.backoff.ms", "10")
+            .set("fetch.wait.max.ms", "10")
+            .create()?;
+        let records = workload.records();
+        let mut trial = Self {
+            contender,
+            process,
+            records,
+            config,
+            application,
+            http,
+            reader,
+            _folder: folder,
+        };
+
+        let measured = trial.drain(warm_up).and_then(|_| measure(&mut trial));
+        let measured = measured
+            .with_context(|| format!("{} logged:\n{}", contender.name(), trial.process.log()));
+        drop(trial);
+        let names: Vec<_> = names.iter().map(String::as_str).collect();
+        runtime.block_on(admin.delete_topics(&names, &waiting))?;
+        measured
+    }
+
+    /// The backlog is written in one transaction, so it appears all at once to a contender that
+    /// is already running, and writing it takes no CPU from the contender.
+    pub fn drain(&mut self, records: u64) -> Result<Drain> {
+        let records = records.next_multiple_of(WINDOW);
+        let sender: Sender = self
+            .sender()
+            .set("transactional.id", format!("{}.backlog", self.application))
+            .set("transaction.timeout.ms", "600000")
+            .set("linger.ms", "20")
+            .set("batch.size", "262144")
+            .create()?;
+        sender.init_transactions(TIMEOUT)?;
+        sender.begin_transaction()?;
+        let raw = self.topic("raw");
+        (0..records).try_for_each(|_| send(&sender, &raw, self.records.next()))?;
+        sender.flush(TIMEOUT)?;
+
+        let first = self.end_of_predictions()?;
+        let (started, cpu_before) = (Instant::now(), self.process.cpu_seconds()?);
+        commit(&sender)?;
+        // Commit markers take offsets too, which ends this early by under one record in a thousand.
+        let (mut end, mut moved) = (first, started);
+        while end < first + records as i64 {
+            thread::sleep(Duration::from_millis(20));
+            self.process.check_alive()?;
+            let now = self.end_of_predictions()?;
+            moved = if now > end { Instant::now() } else { moved };
+            end = now;
+            ensure!(moved.elapsed() < TIMEOUT, "it stalled after {} records", end - first);
+        }
+        let seconds = started.elapsed().as_secs_f64();
+        let cpu_seconds = self.process.cpu_seconds()? - cpu_before;
+        let peak_mebibytes = self.process.peak_mebibytes()?;
+
+        #[derive(Deserialize)]
+        struct Prediction<'a> {
+            predicted: Option<&'a str>,
+            actual: Option<&'a str>,
+        }
+        let (mut scored, mut right, mut seen) = (0.0, 0.0, 0);
+        read(&self.reader, &self.topic("predictions"), first, records, |json| {
+            seen += 1;
+            if seen % 10 == 0 {
+                let Prediction { predicted, actual } = serde_json::from_slice(json)?;
+                scored += 1.0;
+                right += f64::from(predicted.is_some() && predicted == actual);
+            }
+            Ok(())
+        })?;
+        let (records, accuracy) = (records as f64, right / scored);
+        Ok(Drain { records, seconds, cpu_seconds, peak_mebibytes, accuracy })
+    }
+
+    /// Sorted milliseconds, from when each record was due to be sent until its prediction could be
+    /// read as committed. One partition keeps the order, which pairs the two.
+    pub fn latencies(&mut self, rate: u32, seconds: u32) -> Result<Vec<f64>> {
+        let count = u64::from(rate * seconds).next_multiple_of(WINDOW);
+        let sender: Sender = self.sender().set("linger.ms", "2").create()?;
+        let (raw, predictions) = (self.topic("raw"), self.topic("predictions"));
+        sender.client().fetch_metadata(Some(&raw), TIMEOUT)?;
+        let first = self.end_of_predictions()?;
+        let start = Instant::now() + Duration::from_millis(500);
+        let due = |index: u64| start + Duration::from_secs(index) / rate;
+        let mut latencies = Vec::new();
+        thread::scope(|scope| {
+            let feeder = scope.spawn(|| {
+                (0..count).try_for_each(|index| {
+                    if let Some(early) = due(index).checked_duration_since(Instant::now()) {
+                        thread::sleep(early.max(Duration::from_millis(1)));
+                    }
+                    send(&sender, &raw, self.records.next())
+                })
+            });
+            let read = read(&self.reader, &predictions, first, count, |_| {
+                latencies.push(due(latencies.len() as u64).elapsed().as_secs_f64() * 1e3);
+                Ok(())
+            });
+            feeder.join().expect("sending does not panic").and(read)
+        })?;
+        latencies.sort_by(f64::total_cmp);
+        Ok(latencies)
+    }
+
+    pub fn rules(&self) -> Result<f64> {
+        ensure!(self.contender == Contender::Scarpd, "only scarpd has rules");
+        let mut response = ureq::get(format!("http://{}/metrics", self.http)).call()?;
+        let metrics = response.body_mut().read_to_string()?;
+        let line = metrics.lines().find(|line| line.starts_with("scarpd_rules{"));
+        Ok(line.and_then(|line| line.rsplit(' ').next()).context("no scarpd_rules")?.parse()?)
+    }
+
+    fn topic(&self, part: &str) -> String {
+        format!("{}.{part}", self.application)
+    }
+
+    fn sender(&self) -> ClientConfig {
+        let mut config = self.config.clone();
+        config.set("enable.idempotence", "true").set("compression.type", "lz4");
+        config.set("delivery.report.only.error", "true");
+        config
+    }
+
+    /// Asks with the reader, and so gets the end of what is committed.
+    fn end_of_predictions(&self) -> Result<i64> {
+        Ok(self.reader.fetch_watermarks(&self.topic("predictions"), 0, TIMEOUT)?.1)
+    }
+}
+
+fn send(sender: &Sender, topic: &str, json: &[u8]) -> Result<()> {
+    loop {
+        match sender.send(BaseRecord::<(), _>::to(topic).partition(0).payload(json)) {
+            Err((KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull), _)) => {
+                thread::sleep(Duration::from_millis(5));
+            }
+            sent => return Ok(sent.map_err(|(error, _)| error)?),
+        }
+    }
+}
+
+/// Left to itself, the commit would flush in steps of 100 ms.
+pub fn commit(sender: &Sender) -> Result<()> {
+    while sender.flush(Duration::from_millis(1)).is_err() {}
+    Ok(sender.commit_transaction(TIMEOUT)?)
+}
+
+fn read(
+    reader: &BaseConsumer,
+    topic: &str,
+    first: i64,
+    count: u64,
+    mut each: impl FnMut(&[u8]) -> Result<()>,
+) -> Result<()> {
+    let mut start = TopicPartitionList::new();
+    start.add_partition_offset(topic, 0, Offset::Offset(first))?;
+    reader.assign(&start)?;
+    for index in 0..count {
+        match reader.poll(TIMEOUT) {
+            Some(message) => each(message?.payload().unwrap_or_default())?,
+            None => bail!("only {index} of {count} predictions were committed"),
+        }
+    }
+    Ok(reader.unassign()?)
+}

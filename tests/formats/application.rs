@@ -1,0 +1,116 @@
+//! What a daemon left in Kafka: commit metadata, marks and a checkpoint with pending records.
+//!
+//! `application/1` has the daemon's settings, and each message of its checkpoints topic in a file
+//! named after the key. A mark holds its partition's commit as the group had it.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::ops::{ControlFlow, Range};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use scarpd::perturb::Perturbation;
+use scarpd::runtime::{
+    Bounds, Commit, Fault, Lookup, Partition, Perturbing, Start, Topic, TopicInfo, reset_offsets,
+    reset_settings, stored_trainer,
+};
+use scarpd::settings::Settings;
+use scarpd::stage::{Message, Plan};
+use serde_json::Value;
+
+const INPUTS: [Topic; 3] = [Topic::Raw, Topic::Labels, Topic::Privacy];
+/// Past every offset in the example.
+const END: i64 = 100_000;
+
+fn folder() -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "tests/formats/application/1"].iter().collect()
+}
+
+fn plan(overrides: &[&str]) -> Plan {
+    let toml = fs::read_to_string(folder().join("scarpd.toml")).unwrap();
+    let settings = Settings::parse(&toml, overrides.iter().map(ToString::to_string)).unwrap();
+    settings.plan(&settings.cluster().unwrap()).unwrap()
+}
+
+struct Stored {
+    /// By key, which puts the chunks before their manifest.
+    messages: BTreeMap<String, Vec<u8>>,
+    has_offsets: bool,
+}
+
+impl Stored {
+    fn open() -> Self {
+        let files = fs::read_dir(folder().join("checkpoints")).unwrap().map(Result::unwrap);
+        let message = |file: fs::DirEntry| {
+            (file.file_name().to_str().unwrap().replace('.', "/"), fs::read(file.path()).unwrap())
+        };
+        Self { messages: files.map(message).collect(), has_offsets: true }
+    }
+
+    fn commit(&self, topic: Topic) -> Option<Commit> {
+        let mark: Value =
+            serde_json::from_slice(self.messages.get(&format!("mark/{topic}/0"))?).ok()?;
+        Some(Commit {
+            offset: mark["offset"].as_i64()?,
+            metadata: mark["metadata"].as_str()?.into(),
+        })
+    }
+}
+
+impl Lookup for Stored {
+    fn describe(&mut self, topic: Topic) -> Result<TopicInfo, Fault> {
+        let metadata = self.commit(topic).map(|commit| serde_json::from_str(&commit.metadata));
+        let metadata: Value = metadata.transpose().unwrap().unwrap_or_default();
+        let id = metadata["topic_id"].as_str().unwrap_or_default().into();
+        Ok(TopicInfo { name: topic.to_string(), id, partitions: 1 })
+    }
+
+    fn bounds(&mut self, partitions: &[Partition]) -> Result<Vec<Bounds>, Fault> {
+        Ok(partitions.iter().map(|_| 0..END).collect())
+    }
+
+    fn committed(&mut self, partitions: &[Partition]) -> Result<Vec<Option<Commit>>, Fault> {
+        let commit = |at: &Partition| self.commit(at.topic).filter(|_| self.has_offsets);
+        Ok(partitions.iter().map(commit).collect())
+    }
+
+    fn read(
+        &mut self,
+        partition: Partition,
+        offsets: Range<i64>,
+        visit: &mut dyn FnMut(&Message) -> ControlFlow<()>,
+    ) -> Result<(), Fault> {
+        _ = offsets.zip(&self.messages).try_for_each(|(offset, (key, value))| {
+            let (key, value) = (Some(key.as_bytes()), Some(value.as_slice()));
+            visit(&Message { partition, offset, time: None, key, value, headers: &[] })
+        });
+        Ok(())
+    }
+}
+
+#[test]
+fn the_commit_leads_to_the_model_and_its_pending_records() {
+    let (trainer, _) = stored_trainer(&mut Stored::open(), &plan(&[]), 0).unwrap().unwrap();
+    assert_eq!((trainer.model().version(), trainer.pending()), (300, Some((100, 0))));
+}
+
+#[test]
+fn the_marks_give_back_every_commit_that_the_group_has_lost() {
+    let mut stored = Stored::open();
+    assert_eq!(reset_offsets(&mut stored, &INPUTS).unwrap().commits, []);
+    stored.has_offsets = false;
+    let expected = INPUTS.map(|topic| (topic.partition(0), stored.commit(topic).unwrap()));
+    assert_eq!(reset_offsets(&mut stored, &INPUTS).unwrap().commits, expected);
+}
+
+#[test]
+fn the_stored_settings_are_told_from_others() {
+    let effects = |overrides| {
+        let plan = plan(overrides);
+        let perturbation = Perturbation::new(&plan.perturb, &plan.schema).unwrap();
+        let duty = Perturbing::new(Arc::new(plan), perturbation, Start::Earliest);
+        reset_settings(&mut Stored::open(), &duty).unwrap().effects
+    };
+    assert_eq!(effects(&[]), [""; 0]);
+    assert_eq!(effects(&["perturb.window=12"])[0], "perturb.window was 10 and is 12");
+}

@@ -1,0 +1,4 @@
+//! An example of every stored format that a release has written. Never change one: add the next.
+
+mod application;
+mod models;
