@@ -35,7 +35,10 @@ const RESERVED: [&str; 21] = [
 ];
 
 /// A user's property overrides these.
-const SHARED: [(&str, &str); 4] = [
+const SHARED: [(&str, &str); 5] = [
+    // librdkafka would start over at each failed connection, with no backoff. A loop that loses
+    // its brokers makes new clients anyway.
+    ("metadata.recovery.strategy", "none"),
     ("topic.metadata.refresh.interval.ms", "5000"),
     ("reconnect.backoff.max.ms", "1000"),
     ("socket.keepalive.enable", "true"),
@@ -169,6 +172,9 @@ impl Cluster {
     }
 
     fn configure(&self, defaults: &[(&str, &str)]) -> ClientConfig {
+        // Unless it is started this way, OpenSSL frees its state at exit, under the threads of
+        // clients that are still closing.
+        openssl_sys::init();
         let mut config = ClientConfig::new();
         config.set("client.id", format!("scarpd.{}", self.settings.application_id));
         for (name, value) in SHARED.iter().chain(defaults) {

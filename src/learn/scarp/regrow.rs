@@ -77,6 +77,10 @@ impl Scarp {
                 records.push(record);
             }
         }
+        // Just after a change, so little is remembered that a single rule would seem to do.
+        if records.len() < self.limits.memory.min(self.now as usize / 4) {
+            return;
+        }
         records.sort_by_key(|record| record.time);
         self.evidence.widen(records.len(), self.labels);
         let mut tree = Tree { width: self.width, evidence: &mut self.evidence, leaves: Vec::new() };
