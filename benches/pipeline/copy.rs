@@ -8,14 +8,14 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
 use rdkafka::{Message, Offset, TopicPartitionList};
-use scarpd::kafka::Cluster;
+use scarpd::kafka::{Cluster, Pace};
 use scarpd::runtime::{Role, Topic};
 
-use crate::trial::{TIMEOUT, commit};
+use crate::trial::{TIMEOUT, commit, flush};
 
 const INTERVAL: Duration = Duration::from_millis(100);
-/// Keeps a transaction inside the producer's queue.
-const MOST_RECORDS: usize = 50_000;
+/// In a transaction, as in the daemon.
+const MOST_BYTES: usize = 4 << 20;
 
 pub fn run(cluster: &Cluster) -> Result<()> {
     thread::scope(|scope| {
@@ -47,7 +47,7 @@ fn hop(cluster: &Cluster, role: Role, from: &str, to: &str) -> Result<std::conve
     loop {
         let deadline = Instant::now() + INTERVAL;
         let mut next = 0;
-        while ends.len() < MOST_RECORDS
+        while bytes.len() < MOST_BYTES
             && let Some(left) = deadline.checked_duration_since(Instant::now())
         {
             match consumer.poll(left) {
@@ -68,8 +68,11 @@ fn hop(cluster: &Cluster, role: Role, from: &str, to: &str) -> Result<std::conve
         let member = consumer.group_metadata().context("the consumer has no group")?;
         producer.begin_transaction()?;
         producer.send_offsets_to_transaction(&offsets, &member, TIMEOUT)?;
-        let mut start = 0;
+        let (mut start, mut pace) = (0, Pace::default());
         for end in ends.drain(..) {
+            if pace.is_full(end - start) {
+                flush(&producer);
+            }
             let record = BaseRecord::<(), _>::to(to).partition(0).payload(&bytes[start..end]);
             producer.send(record).map_err(|(error, _)| error)?;
             start = end;

@@ -225,9 +225,13 @@ fn send(sender: &Sender, topic: &str, json: &[u8]) -> Result<()> {
     }
 }
 
-/// Left to itself, the commit would flush in steps of 100 ms.
-pub fn commit(sender: &Sender) -> Result<()> {
+/// Left to itself, rdkafka would flush in steps of 100 ms.
+pub fn flush(sender: &Sender) {
     while sender.flush(Duration::from_millis(1)).is_err() {}
+}
+
+pub fn commit(sender: &Sender) -> Result<()> {
+    flush(sender);
     Ok(sender.commit_transaction(TIMEOUT)?)
 }
 

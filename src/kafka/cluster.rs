@@ -50,17 +50,17 @@ const CONSUMER: [(&str, &str); 7] = [
     ("session.timeout.ms", "6000"),
     ("heartbeat.interval.ms", "1000"),
     ("fetch.wait.max.ms", "100"),
-    ("fetch.max.bytes", "1048576"),
-    ("fetch.queue.backoff.ms", "10"),
-    ("queued.min.messages", "10000"),
-    ("queued.max.messages.kbytes", "8192"),
+    ("fetch.max.bytes", "262144"),
+    ("fetch.queue.backoff.ms", "5"),
+    ("queued.min.messages", "4000"),
+    ("queued.max.messages.kbytes", "4096"),
 ];
 
 const PRODUCER: [(&str, &str); 4] = [
     ("partitioner", "murmur2_random"),
     ("compression.type", "lz4"),
     ("linger.ms", "5"),
-    ("batch.size", "262144"),
+    ("batch.size", "524288"),
 ];
 
 #[derive(Clone, Debug)]
@@ -146,6 +146,8 @@ impl Cluster {
     pub fn consumer(&self, group: &str) -> ClientConfig {
         let mut config = self.configure(&CONSUMER);
         config
+            // It limits only what is sent, and yet fetch.max.bytes may not be below it.
+            .set("message.max.bytes", "1000")
             .set("group.id", group)
             .set("group.protocol", "classic")
             .set("enable.auto.commit", "false")
@@ -167,7 +169,8 @@ impl Cluster {
         if config.get("transaction.timeout.ms").is_none() {
             config.set("transaction.timeout.ms", "10000");
         }
-        config.set("transactional.id", id);
+        // The loop flushes each batch itself.
+        config.set("transactional.id", id).set("linger.ms", "100");
         config
     }
 

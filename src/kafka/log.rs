@@ -13,7 +13,7 @@ use super::inspector::{positions, view};
 use super::label_feed::LabelFeed;
 use super::member::{Change, Member};
 use super::sender::Sender;
-use super::{Cluster, Inspector, native};
+use super::{Cluster, Inspector, Pace, native};
 use crate::runtime::{Commit, Fault, Log, Lookup, Partition, Polled, Pulse, Role, Topic};
 use crate::stage::{Message, Outbox};
 
@@ -227,7 +227,11 @@ impl Log for KafkaLog {
     }
 
     fn send(&mut self, outbox: &Outbox) -> Result<(), Fault> {
+        let mut pace = Pace::default();
         for mut output in outbox.iter() {
+            if pace.is_full(output.bytes()) {
+                self.sender.flush()?;
+            }
             if output.topic == Topic::Predictions {
                 output.partition = output.partition.map(|shard| shard % self.prediction_partitions);
             }

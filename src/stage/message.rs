@@ -29,6 +29,12 @@ pub struct Output<'a> {
     pub headers: &'a [Header],
 }
 
+impl Output<'_> {
+    pub fn bytes(&self) -> usize {
+        self.key.map_or(0, <[u8]>::len) + self.value.len() + header_bytes(self.headers)
+    }
+}
+
 /// The outputs of one transaction, in one buffer that the next reuses.
 #[derive(Default)]
 pub struct Outbox {

@@ -4,13 +4,13 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use console::{Term, style, truncate_str};
+use console::{Term, measure_text_width, style, truncate_str};
 use indicatif::HumanCount;
 use serde_json::Value;
 
 use super::POLICY_RECORDS;
 use super::watch::{BAR_RECORDS, Example, Watch};
-use crate::model::Snapshot;
+use crate::model::{Rule, Snapshot};
 use crate::settings::Settings;
 
 const FRAME: Duration = Duration::from_millis(200);
@@ -65,15 +65,21 @@ impl Screen {
         }
         let (height, width) = self.term.size_checked().unwrap_or((30, 120));
         let (height, width) = (usize::from(height), usize::from(width));
-        let rule_lines = height.saturating_sub(FIXED_LINES + 1).clamp(1, 10);
+        let gap = (height >= 28).then(String::new);
+        let room = height.saturating_sub(FIXED_LINES + 1 + 3 * gap.iter().len()).clamp(1, 10);
+        let progress = match watch.predicted {
+            0 => "starting…".to_owned(),
+            loans => format!("{} loans", HumanCount(loans)),
+        };
         let mut lines = vec![format!(
             "{}  raw → perturb → privacy topic → learn → predictions  {}",
             style("scarpd").bold().cyan(),
-            style(format!("{} loans", HumanCount(watch.predicted))).bold()
+            style(progress).bold()
         )];
-        lines.extend(self.records());
-        lines.extend(rules(model, rule_lines));
-        lines.extend(chart(watch, width.clamp(20, 120) - 8));
+        let chart = chart(watch, width.clamp(20, 120) - 8);
+        for part in [self.records(), rules(model, room, width), chart] {
+            lines.extend(gap.iter().cloned().chain(part));
+        }
         lines.push(style(footer).dim().to_string());
 
         if self.term.is_term() {
@@ -126,23 +132,40 @@ impl Screen {
     }
 }
 
-/// A title and `room` lines.
-fn rules(model: Option<Snapshot>, room: usize) -> Vec<String> {
-    let mut rules = model.map(|model| model.rules_to_read()).unwrap_or_default();
-    let count = rules.len();
-    rules.truncate(room);
+/// A title and `room` lines: as many of the best supported rules as fit whole.
+fn rules(model: Option<Snapshot>, room: usize, width: usize) -> Vec<String> {
+    let rules = model.map(|model| model.rules_to_read()).unwrap_or_default();
+    let mut used = 0;
+    let written = rules.iter().map(|rule| (rule, rule_lines(rule, width)));
+    let mut shown: Vec<_> = written
+        .take_while(|(_, lines)| {
+            used += lines.len();
+            used <= room
+        })
+        .collect();
     // Their support moves all the time, and would shuffle the lines.
-    rules.sort_by(|a, b| (&a.label, a.id).cmp(&(&b.label, b.id)));
-    let part = if count > room { format!(" ({room} of {count})") } else { String::new() };
+    shown.sort_by_key(|(rule, _)| (&rule.label, rule.id));
+    let (count, all) = (shown.len(), rules.len());
+    let part = if count < all { format!(" ({count} of {all})") } else { String::new() };
     let title = format!("Rules, learnt from the privacy topic alone{part}");
     let mut lines = vec![style(title).bold().to_string()];
-    lines.extend(rules.iter().map(|rule| {
-        let label = style(rule.label.as_str());
-        let label = if rule.label == "approve" { label.green() } else { label.magenta() };
-        let confidence = style(format!("{:>3.0}%", rule.confidence * 100.0)).dim();
-        format!(" {label:<7} {confidence} {}", rule.in_words())
-    }));
+    lines.extend(shown.into_iter().flat_map(|(_, lines)| lines));
     lines.resize(room + 1, String::new());
+    lines
+}
+
+fn rule_lines(rule: &Rule, width: usize) -> Vec<String> {
+    let label = style(rule.label.as_str());
+    let label = if rule.label == "approve" { label.green() } else { label.magenta() };
+    let confidence = style(format!("{:>3.0}%", rule.confidence * 100.0)).dim();
+    let (mut lines, mut line) = (Vec::new(), format!(" {label:<7} {confidence}"));
+    for part in rule.in_words().split_inclusive(", ").map(str::trim_end) {
+        if measure_text_width(&line) + part.len() >= width && part.starts_with("and") {
+            lines.push(std::mem::replace(&mut line, " ".repeat(13)));
+        }
+        line = format!("{line} {part}");
+    }
+    lines.push(line);
     lines
 }
 
