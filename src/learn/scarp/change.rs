@@ -18,43 +18,61 @@ const HIGHEST_BAR: f64 = 24.0;
 const TARGET: f64 = 0.55;
 /// Labels come in runs if they switch less than half as often as in a shuffled stream.
 const RUN_LENGTH: f64 = 2.0;
-/// The weight of a new record never falls below this, so that the shares follow the stream.
-const LEAST_WEIGHT: f64 = 2e-4;
+/// The records over which switches are counted: enough to see long runs, and few enough to see
+/// runs begin before they have wiped the rules' memories.
+const HORIZONS: [u64; 2] = [5000, 128];
 /// Each error looks for a change among this many of the newest records.
 const NEWEST: usize = 24;
 /// Wins between two searches of the whole memory.
 const WINS_BETWEEN_SCANS: u32 = 32;
 
-#[derive(Serialize, Deserialize)]
-pub struct Watch {
-    bar: f64,
-    last: LabelId,
+#[derive(Default, Serialize, Deserialize)]
+struct Switching {
     /// The share of records whose label is not that of the one before.
     switches: f64,
     /// Each label's share of the records.
     shares: Vec<f64>,
 }
 
+impl Switching {
+    fn add(&mut self, label: LabelId, switched: bool, weight: f64) {
+        // The small constants keep the shares clear of subnormal numbers, which are slow.
+        self.switches += weight * (f64::from(switched) - self.switches) + 1e-30;
+        self.shares.iter_mut().for_each(|share| *share = (1.0 - weight) * *share + 1e-30);
+        self.shares[label as usize] += weight;
+    }
+
+    fn run_length(&self) -> f64 {
+        (1.0 - self.shares.iter().map(|share| share * share).sum::<f64>()) / self.switches
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Watch {
+    bar: f64,
+    last: LabelId,
+    /// Over each of the horizons.
+    switching: [Switching; 2],
+}
+
 impl Default for Watch {
     fn default() -> Self {
-        Self { bar: FIRST_BAR, last: 0, switches: 0.0, shares: Vec::new() }
+        Self { bar: FIRST_BAR, last: 0, switching: Default::default() }
     }
 }
 
 impl Watch {
     pub fn widen(&mut self, labels: usize) {
-        self.shares.resize(labels, 0.0);
+        self.switching.iter_mut().for_each(|over| over.shares.resize(labels, 0.0));
     }
 
     /// Sees each label before its winner does. A late label does not move the bar: a new label
     /// that is right for the next record may be long out of date for the one being predicted.
     pub fn note(&mut self, winner: &mut Rule, label: LabelId, now: u64, in_step: bool) {
-        let weight = (1.0 / now as f64).max(LEAST_WEIGHT);
         let switched = std::mem::replace(&mut self.last, label) != label;
-        // The small constants keep the shares clear of subnormal numbers, which are slow.
-        self.switches += weight * (f64::from(switched) - self.switches) + 1e-30;
-        self.shares.iter_mut().for_each(|share| *share = (1.0 - weight) * *share + 1e-30);
-        self.shares[label as usize] += weight;
+        for (over, horizon) in self.switching.iter_mut().zip(HORIZONS) {
+            over.add(label, switched, 1.0 / now.min(horizon) as f64);
+        }
 
         let former = winner.label_before_change.take();
         if let Some(former) = former.filter(|&former| in_step && former != winner.label) {
@@ -66,7 +84,7 @@ impl Watch {
 
     /// How many times as long the runs are as they would be in a shuffled stream.
     pub fn run_length(&self) -> f64 {
-        (1.0 - self.shares.iter().map(|share| share * share).sum::<f64>()) / self.switches
+        self.switching[0].run_length().max(self.switching[1].run_length())
     }
 
     pub fn labels_come_in_runs(&self) -> bool {
