@@ -7,12 +7,12 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::producer::Producer;
 
-use super::connection::{CALL, Context, Reader};
+use super::connection::{CALL, Context, Reader, persist};
 use super::remedy::remedy;
 use super::rights::{Operation, Resource};
 use super::sender::Sender;
 use super::{Admin, Cluster, Layout, check, missing, native};
-use crate::runtime::{Fault, Role, Topic, TopicInfo};
+use crate::runtime::{Fault, Pulse, Role, Topic, TopicInfo};
 
 /// What is in order, or what is wrong and how to mend it.
 pub type Finding = Result<String, String>;
@@ -121,14 +121,16 @@ impl Examiner<'_> {
     fn group(&self, role: Role) -> Finding {
         let name = self.cluster.group(role);
         // A cluster's first request about a group waits for its offsets topic to be made.
-        match native::group_rights(self.client.client(), &name, CALL * 2) {
+        let ask =
+            || native::group_rights(self.client.client(), &name, CALL).map_err(KafkaError::Global);
+        match persist(&Pulse::default(), CALL * 2, ask) {
             Ok(allowed) if allowed.as_ref().is_none_or(|all| all.contains(&Operation::Read)) => {
                 Ok(format!("the group {name} may be joined"))
             }
-            Ok(_) | Err(Code::GroupAuthorizationFailed) => {
+            Ok(_) | Err(KafkaError::Global(Code::GroupAuthorizationFailed)) => {
                 Err(lacks([&Operation::Read], Resource::Group, &name))
             }
-            Err(code) => Err(format!("cannot describe the group {name}: {code}")),
+            Err(error) => Err(format!("cannot describe the group {name}: {error}")),
         }
     }
 

@@ -59,10 +59,13 @@ impl Health {
 
     pub fn readiness(&self) -> Result<(), String> {
         self.liveness()?;
-        self.loops.iter().try_for_each(|one| match one.state() {
+        let mut states: Vec<_> = self.loops.iter().map(|one| (one.role, one.state())).collect();
+        // A loop that knows a cause speaks first.
+        states.sort_by_key(|(_, (_, fault))| fault.is_none());
+        states.into_iter().try_for_each(|(role, state)| match state {
             (State::Running, _) => Ok(()),
-            (state, None) => Err(format!("{} is {}", one.role, state.as_str())),
-            (state, Some(fault)) => Err(format!("{} is {}: {fault}", one.role, state.as_str())),
+            (state, None) => Err(format!("{role} is {}", state.as_str())),
+            (state, Some(fault)) => Err(format!("{role} is {}: {fault}", state.as_str())),
         })
     }
 
@@ -78,9 +81,9 @@ mod tests {
     #[test]
     fn an_outage_or_a_restore_fails_only_readiness() {
         let health = Health::new(&Role::ALL);
-        health.loops[0].enter(State::Running);
         health.loops[1].fail("no broker");
         assert_eq!(health.readiness().unwrap_err(), "learn is connecting: no broker");
+        health.loops[0].enter(State::Running);
         health.loops[1].enter(State::Restoring);
         assert_eq!(health.readiness().unwrap_err(), "learn is restoring");
         assert_eq!(health.liveness(), Ok(()));

@@ -44,7 +44,8 @@ impl App {
         let mut replay = App::new(Kafka::at(&self.kafka.address), &name, &self.toml);
         replay.overrides = self.overrides.clone();
         replay.set(&format!("topics.privacy={}", self.name("privacy")));
-        replay.set("learner.checkpoint_interval=1h");
+        // A second thread would join late, and its rebalance would break the run.
+        replay.set("learner.checkpoint_interval=1h").set("learner.threads=1");
         let instance = replay.start_as("replay", "learn");
         replay.settle_learner(&self.name("privacy"));
         instance.stop();
@@ -55,7 +56,11 @@ impl App {
     pub fn assert_equals_replay(&self) {
         let (replay, models) = (self.replay(), self.checkpoints());
         assert!(!models.is_empty(), "there is no checkpoint");
-        assert!(models == replay.checkpoints(), "a model differs from its replay");
         assert!(self.predictions() == replay.predictions(), "a prediction differs from its replay");
+        let replayed = replay.checkpoints();
+        assert_eq!(Vec::from_iter(models.keys()), Vec::from_iter(replayed.keys()));
+        for (shard, model) in models {
+            assert!(model == replayed[&shard], "shard {shard} differs from its replay");
+        }
     }
 }
