@@ -95,12 +95,15 @@ impl LabelFeed {
         paired.or_else(busy).unwrap_or(i64::MAX)
     }
 
-    /// Visits a label if one is due. With `sweep` it looks at every lane, not only those whose
-    /// raw partition has moved.
-    pub fn poll(&mut self, sweep: bool, visit: &mut dyn FnMut(&Message)) -> KafkaResult<bool> {
-        if sweep && self.candidates.is_empty() {
+    /// Makes the next polls look at every lane, not only those whose raw partition has moved.
+    pub fn sweep(&mut self) {
+        if self.candidates.is_empty() {
             self.candidates.extend(self.lanes.keys());
         }
+    }
+
+    /// Visits a label if one is due.
+    pub fn poll(&mut self, visit: &mut dyn FnMut(&Message)) -> KafkaResult<bool> {
         while let Some(&index) = self.candidates.last() {
             if let Some(label) = self.next_due(index)? {
                 let (offset, time, value) = (label.offset, label.time, label.value.as_deref());
@@ -122,7 +125,9 @@ impl LabelFeed {
                 self.candidates.extend(fullest.map(|(&index, _)| index));
                 return Ok(None);
             }
-            let is_expected = !lane.at_end && self.fetched.elapsed() < MOST_WAIT;
+            // A busy lane never reports its end. With every label due, a wait would never stop.
+            let is_expected =
+                !lane.at_end && self.clock(index) < i64::MAX && self.fetched.elapsed() < MOST_WAIT;
             if !self.fetch(Duration::from_millis(if is_expected { 10 } else { 0 }))? && !is_expected
             {
                 return Ok(None);

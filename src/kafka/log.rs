@@ -19,7 +19,7 @@ use crate::stage::{Message, Outbox};
 
 /// For a step of a transaction. Past it, the broker has aborted the transaction anyway.
 const PATIENCE: Duration = Duration::from_secs(12);
-/// How often every labels partition is looked at, however busy the raw ones are.
+/// How often the raw topic and every labels partition get a turn, however busy the others are.
 const LABEL_SWEEP: Duration = Duration::from_millis(20);
 
 pub struct KafkaLog {
@@ -104,11 +104,10 @@ impl KafkaLog {
         let topic = self.input();
         let mut wait = wait;
         if let Some((feed, swept)) = &mut self.labels {
-            let sweep = swept.elapsed() >= LABEL_SWEEP;
-            if sweep {
-                *swept = Instant::now();
-            }
-            if feed.poll(sweep, visit)? {
+            if swept.elapsed() >= LABEL_SWEEP {
+                feed.sweep();
+                (*swept, wait) = (Instant::now(), Duration::ZERO);
+            } else if feed.poll(visit)? {
                 return Ok(Polled::Message);
             }
             wait = wait.min(LABEL_SWEEP);

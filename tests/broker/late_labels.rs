@@ -2,7 +2,7 @@
 
 use crate::rig::checker::{Topics, Windows, assert_promises};
 use crate::rig::stream::loans;
-use crate::rig::{App, wait_until};
+use crate::rig::{App, pause, wait_until};
 
 /// The sum of the shards' last versions.
 fn learnt(app: &App) -> u64 {
@@ -32,6 +32,28 @@ fn each_late_label_is_learnt_once_with_the_roles_apart_and_killed() {
     learn.stop();
     let topics = assert_promises(&app, Windows::Block(10));
     assert_eq!(learnt(&app), topics.predictions.values().map(Vec::len).sum::<usize>() as u64);
+}
+
+#[test]
+#[ignore = "needs a real broker: run make test"]
+fn records_are_read_while_labels_come_without_a_pause() {
+    let (mut app, mut stream) = loans("trickle");
+    stream.delay_labels(&mut app, 100_000);
+    let instance = app.start("one");
+    instance.await_ready();
+    let predicted = || instance.metric("scarpd_records_total", "learn");
+    std::thread::scope(|scope| {
+        let records = scope.spawn(|| {
+            wait_until("labels flow", || instance.metric("scarpd_labels_total", "early") > 0.0);
+            stream.feed(&app, 20_000);
+            wait_until("the records are predicted", || predicted() > 19_900.0);
+        });
+        while !records.is_finished() {
+            app.kafka.put(&app.name("labels"), 0, r#"{"loan":"none","class":"yes"}"#);
+            pause(1);
+        }
+    });
+    instance.stop();
 }
 
 #[test]
