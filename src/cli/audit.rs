@@ -158,6 +158,6 @@ fn print(out: &mut impl Write, name: &str, summary: &str, audit: &audit::Audit) 
         out,
         "\n{}\n{}",
         heading("Disclosure against accuracy"),
-        table(wording::methods(audit), 1..4)
+        table(wording::methods(audit), 1..5)
     )
 }

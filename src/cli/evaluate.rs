@@ -243,9 +243,12 @@ fn print_confusion(out: &mut impl Write, name: &str, confusion: &Confusion) -> i
     let header = ["actual \\ predicted".to_owned()]
         .into_iter()
         .chain(labels.clone())
-        .chain(["recall".into()]);
+        .chain(["no answer".into(), "recall".into()]);
     let rows = labels.enumerate().map(|(place, label)| {
-        let counts = confusion.counts[place].iter().map(|&times| count(times));
+        let counts = confusion.counts[place]
+            .iter()
+            .chain([&confusion.unanswered[place]])
+            .map(|&times| count(times));
         [label].into_iter().chain(counts).chain([percent(confusion.recall(place))]).collect()
     });
     let matrix = table([header.collect()].into_iter().chain(rows), 1..usize::MAX);

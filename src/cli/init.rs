@@ -1,8 +1,7 @@
 //! `scarpd init`
 
 use std::fmt::{self, Write as _};
-use std::io::{self, Write as _};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use toml_writer::{ToTomlValue, TomlStringBuilder};
@@ -11,12 +10,12 @@ use super::data::{DataOptions, Prepared};
 use super::reading::Reading;
 use super::terminal::warn;
 use crate::dataset::infer::Draft;
-use crate::dataset::is_standard_stream;
+use crate::dataset::{Output, is_standard_stream};
 use crate::lab::wording::{count, steers};
 use crate::learn::LearnerKind;
 use crate::perturb::Method;
 use crate::record::{Field, FieldType, Record, Schema};
-use crate::settings::Settings;
+use crate::settings::{Invalid, Settings};
 use crate::stage::LabelSettings;
 
 const SECRET_FILE: &str = "scarpd.secret";
@@ -28,10 +27,18 @@ pub struct Init {
     /// Labels arrive later, on their own topic, and find their record by this field
     #[arg(long, value_name = "FIELD")]
     late_labels: Option<String>,
+    /// Write the draft to this new file [default: standard output]
+    #[arg(short, long, value_name = "FILE", default_value = "-", hide_default_value = true)]
+    output: PathBuf,
 }
 
 impl Init {
     pub fn run(self, mut settings: Settings) -> Result<()> {
+        if !is_standard_stream(&self.output) && self.output.is_file() {
+            let problem =
+                format!("{:?} exists, and may hold your edits: name another", self.output);
+            return Err(Invalid(problem).into());
+        }
         settings.fields.clear();
         if let Some(id) = &self.late_labels {
             settings.labels = Some(LabelSettings::new(id));
@@ -60,7 +67,7 @@ impl Init {
         }
         let ranged = self.data.ranges.iter().map(|(name, _)| name.as_str()).collect();
         let page = Page { settings: &settings, schema: &schema, draft: &draft, ranged };
-        Ok(io::stdout().write_all(page.to_string().as_bytes())?)
+        Ok(Output::create(&self.output, true)?.finish(page.to_string().as_bytes())?)
     }
 }
 

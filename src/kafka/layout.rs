@@ -84,7 +84,7 @@ pub fn missing(cluster: &Cluster, topic: Topic) -> String {
             "create it with as many partitions as the raw topic, or correct topics.labels"
         }
         Topic::Privacy => "start the perturb role, or create it as `scarpd topics` prints it",
-        _ => "create it as `scarpd topics` prints it",
+        _ => "start `scarpd run`, or create it as `scarpd topics` prints it",
     };
     format!("the topic {} does not exist: {remedy}", cluster.name(topic))
 }

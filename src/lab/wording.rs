@@ -86,15 +86,24 @@ pub fn attacks(disclosure: &Disclosure) -> Vec<Vec<String>> {
 
 /// A table with a header: each method's accuracy, and the field that it protects least.
 pub fn methods(audit: &Audit) -> Vec<Vec<String>> {
-    let row = |name: &str, accuracy: Option<f64>, r2: f64, words: String| {
+    let row = |name: &str, accuracy: Option<f64>, [r2, exact]: [f64; 2], words: String| {
         let lost = audit.original_accuracy.zip(accuracy).map(|(before, after)| before - after);
         // Adding zero turns -0 into 0.
         let points = lost.map(|lost| (lost * 1000.0).round() / 10.0 + 0.0);
-        vec![name.into(), percent(accuracy), decimals(points, 1), decimals(Some(r2), 2), words]
+        vec![
+            name.into(),
+            percent(accuracy),
+            decimals(points, 1),
+            decimals(Some(r2), 2),
+            percent(Some(exact)),
+            words,
+        ]
     };
     let mut rows = vec![
-        ["Method", "Accuracy", "Points lost", "R²", "Least protected"].map(String::from).to_vec(),
-        row("not perturbed", audit.original_accuracy, 1.0, String::new()),
+        ["Method", "Accuracy", "Points lost", "R²", "Exact", "Least protected"]
+            .map(String::from)
+            .to_vec(),
+        row("not perturbed", audit.original_accuracy, [1.0; 2], String::new()),
     ];
     for finding in audit.methods() {
         let worst = finding
@@ -103,15 +112,16 @@ pub fn methods(audit: &Audit) -> Vec<Vec<String>> {
             .max_by(|(_, a), (_, b)| a.level.cmp(&b.level).then(a.best.r2.total_cmp(&b.best.r2)));
         rows.extend(worst.map(|(field, worst)| {
             let words = format!("{field}: {}", worst.level.in_words());
-            row(&finding.name, finding.accuracy, worst.best.r2, words)
+            row(&finding.name, finding.accuracy, [worst.best.r2, worst.best.exact], words)
         }));
     }
-    let baselines = audit.chosen.fields.iter().map(|(field, found)| (field, found.baseline_r2));
-    rows.extend(baselines.max_by(|a, b| a.1.total_cmp(&b.1)).map(|(field, r2)| {
+    let baselines = audit.chosen.fields.iter();
+    let best = baselines.max_by(|a, b| a.1.baseline_r2.total_cmp(&b.1.baseline_r2));
+    rows.extend(best.map(|(field, found)| {
         row(
             "sensitive numbers left out",
             audit.accuracy_without,
-            r2,
+            [found.baseline_r2, found.baseline_exact],
             format!("{field}: the baseline"),
         )
     }));

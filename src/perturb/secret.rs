@@ -29,7 +29,7 @@ impl Secret {
     pub fn read(path: Option<&Path>) -> Result<Self, String> {
         const MAKE: &str = "make one with `openssl rand -hex 32 > FILE`, and keep it";
         let path = path.ok_or_else(|| {
-            format!("perturb.epsilon and sensitive ids need a key in perturb.secret_file: {MAKE}")
+            format!("perturb.epsilon and sensitive ids need a key in perturb.secret_file or --secret-file: {MAKE}")
         })?;
         let content = std::fs::read(path)
             .map_err(|error| format!("cannot read perturb.secret_file {path:?}: {error}"))?;

@@ -56,7 +56,8 @@ fn restore(
     let restored = checkpoint::load(lookup, shard, pointer)?.and_then(|(bytes, stored)| {
         Ok((Trainer::restore(&bytes, learner, labels.as_ref(), schema)?, stored))
     });
-    const WAY_ON: &str = "stop every instance and run `scarpd reset model` to start a new model";
+    const WAY_ON: &str =
+        "stop every instance and run `scarpd reset model -c FILE` to start a new model";
     restored.map_err(|error| match error {
         RestoreError::Damaged => {
             Fault::stop(format!("the checkpoint of shard {shard} is damaged or missing: {WAY_ON}"))

@@ -41,7 +41,7 @@ impl Perturbing {
             return Err(Fault::settings(format!(
                 "the settings that shape the windows have changed: {}. Means of the same records \
                  under both could disclose a value. Go back to the earlier settings, or stop \
-                 every instance and run `scarpd reset settings`",
+                 every instance and run `scarpd reset settings -c FILE`",
                 changes.join("; ")
             )));
         }

@@ -66,7 +66,9 @@ impl Standing {
 
     pub fn check(&self) -> Result<(), Fault> {
         self.cause().map_or(Ok(()), |cause| {
-            Err(Fault::stop(format!("{cause}. Run `scarpd reset offsets` to see how it can go on")))
+            Err(Fault::stop(format!(
+                "{cause}. Run `scarpd reset offsets -c FILE` to see how it can go on"
+            )))
         })
     }
 }

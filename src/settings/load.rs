@@ -7,6 +7,15 @@ use config::{Config, ConfigError, File, FileFormat, Value};
 use super::{Invalid, Settings};
 
 const ENVIRONMENT_PREFIX: &str = "SCARPD__";
+/// By the end of their setting's key.
+pub(super) const CHOICES: [(&str, &[&str]); 6] = [
+    ("].type", &["number", "category", "id"]),
+    ("kafka.start", &["earliest", "latest"]),
+    ("perturb.method", &["block", "microaggregate", "sliding"]),
+    ("learner.kind", &["scarp", "scarp-paper", "hoeffding"]),
+    ("log.level", &["error", "warn", "info", "debug", "trace"]),
+    ("log.format", &["text", "json"]),
+];
 
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct Sources {
@@ -83,10 +92,16 @@ fn key_error(key: &str, error: &ConfigError) -> String {
             let table = key.strip_suffix(unknown).unwrap_or_default();
             let likeness = |known: &&str| strsim::jaro_winkler(&unknown.to_lowercase(), known);
             let nearest = names.max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-            format!(
-                "there is no setting {key}: the nearest is {table}{}",
-                nearest.unwrap_or("none")
-            )
+            let hint =
+                if table.is_empty() { ". A key needs its table: perturb.window" } else { "" };
+            let nearest = nearest.unwrap_or("none");
+            format!("there is no setting {key}: the nearest is {table}{nearest}{hint}")
+        }
+        // The config crate does not pass the choices on.
+        ConfigError::Message(message) if message.starts_with("enum ") => {
+            let choices = CHOICES.iter().find(|(end, _)| key.ends_with(end));
+            let choices = choices.map_or("another word".into(), |(_, words)| words.join(", "));
+            format!("the setting {key} takes one of: {choices}")
         }
         _ => format!("the setting {key} is wrong: {error}"),
     }

@@ -38,8 +38,8 @@ impl Settings {
         let schema = Schema::new(self.fields.clone()).map_err(Invalid)?;
         if schema.numbers().is_empty() && schema.categories().is_empty() {
             return Err(Invalid(
-                "the settings declare no number or category in [[fields]]: draft them with \
-                 `scarpd init DATA > scarpd.toml`, and pass `-c scarpd.toml`"
+                "no number or category is declared in [[fields]]. If you have settings, pass them \
+                 with `-c FILE`; if not, `scarpd init DATA -o FILE` drafts them"
                     .into(),
             ));
         }

@@ -74,6 +74,17 @@ fn an_unknown_key_is_named_with_the_nearest_known_one() {
 }
 
 #[test]
+fn a_wrong_choice_is_answered_with_choices_that_work() {
+    for (end, choices) in super::load::CHOICES {
+        let key = end.replace(']', "fields[0]");
+        assert_refused(GOOD, &[&format!("{key}=odd")], &choices.join(", "));
+        for choice in choices {
+            Settings::parse(GOOD, [format!("{key}={choice}")]).unwrap();
+        }
+    }
+}
+
+#[test]
 fn a_sensitive_number_needs_a_method_to_be_chosen() {
     assert_refused(&GOOD.replace("method = \"block\"", ""), &[], "perturb.method is not set");
     assert_refused(GOOD, &["perturb.window=2"], "must be from 3");

@@ -181,6 +181,8 @@ impl PerturbStage {
 /// The fields that have had no value yet.
 struct Unseen {
     fields: Vec<(String, FieldType, usize)>,
+    /// Its name, unless labels come later.
+    label: Option<String>,
     records: u32,
 }
 
@@ -188,13 +190,15 @@ impl Unseen {
     fn new(plan: &Plan) -> Self {
         let fields =
             plan.schema.fields().map(|(field, slot)| (field.name.clone(), field.kind, slot));
-        Self { fields: fields.collect(), records: 0 }
+        let label = plan.labels.is_none().then(|| plan.record.label.clone());
+        Self { fields: fields.collect(), label, records: 0 }
     }
 
     fn note(&mut self, record: &Record, always_missing: &mut Vec<String>) {
-        if self.fields.is_empty() {
+        if self.fields.is_empty() && self.label.is_none() {
             return;
         }
+        self.label.take_if(|_| record.label.is_some());
         self.fields.retain(|&(_, kind, slot)| match kind {
             FieldType::Number => record.values.numbers[slot].is_nan(),
             FieldType::Category => record.values.categories[slot].is_none(),
@@ -202,7 +206,8 @@ impl Unseen {
         });
         self.records += 1;
         if self.records == RECORDS_TO_SEE_EVERY_FIELD {
-            always_missing.extend(self.fields.drain(..).map(|(name, ..)| name));
+            always_missing
+                .extend(self.fields.drain(..).map(|(name, ..)| name).chain(self.label.take()));
         }
     }
 }

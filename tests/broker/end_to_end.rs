@@ -63,6 +63,15 @@ fn a_stop_in_the_middle_changes_no_window_and_no_prediction() {
 
 #[test]
 #[ignore = "needs a real broker: run make test"]
+fn a_label_that_no_record_has_is_named_in_the_log() {
+    let (mut app, mut stream) = loans("unlabelled");
+    stream.feed(&app, 4000);
+    app.set("record.label=Class");
+    assert_says(&app.run_through(), &[r#"has a value for "Class""#]);
+}
+
+#[test]
+#[ignore = "needs a real broker: run make test"]
 fn a_missing_raw_topic_is_named_and_waited_for() {
     let app = App::new(Kafka::shared(), "missing", SETTINGS);
     let instance = app.start("one");

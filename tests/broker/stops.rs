@@ -112,7 +112,9 @@ fn a_changed_window_stops_it_and_after_a_kill_blinds_what_an_abort_may_have_cove
     stream.feed(&app, 1000);
     let instance = app.start("one");
     app.settle();
+    app.output("validate --connect");
     app.set("perturb.window=11");
+    assert_says(&app.command("validate --connect").text, &["problem  perturb.window was 10"]);
     let refusal = app.command("reset settings --execute");
     assert_says(&refusal.text, &["an instance is running"]);
     assert_eq!(refusal.code, Some(1));
@@ -177,6 +179,7 @@ fn a_damaged_or_newer_checkpoint_stops_it_until_the_model_is_reset() {
 fn another_learner_stops_it_instead_of_dropping_the_model() {
     let (mut app, _) = interrupted("learner");
     app.set("learner.kind=hoeffding");
+    assert_says(&app.command("validate --connect").text, &["problem  the model of shard"]);
     assert_stops(&app, 2, &["learnt under other settings", "scarpd reset model"]);
     assert_says(&app.output("reset model --execute"), &["starts empty"]);
     app.run_through();

@@ -15,6 +15,26 @@ fn drafted(desk: &Desk, arguments: &str) -> Settings {
 }
 
 #[test]
+fn people_s_names_are_left_out_even_where_they_repeat() {
+    let desk = Desk::with_loans();
+    let row = |n: usize| format!("Ann {0},Lee {0},Unit {0},{1},c{2}\n", n % 40, n % 7, n % 2);
+    let rows: String = (0..1000).map(row).collect();
+    desk.write("staff.csv", &format!("Full Name,surname,Department Name,grade,class\n{rows}"));
+    let fields = drafted(&desk, "staff.csv --label class").fields;
+    let names: Vec<_> = fields.iter().map(|field| field.name.as_str()).collect();
+    assert_eq!(names, ["Department Name", "grade"]);
+}
+
+#[test]
+fn the_draft_goes_to_a_new_file_and_replaces_none() {
+    let desk = Desk::with_loans();
+    desk.run("init loans.csv --label class -o new.toml");
+    desk.run("validate -c new.toml");
+    desk.refuses(2, "init loans.csv --label class -o new.toml", "exists");
+    desk.refuses(2, "validate", "pass them with `-c FILE`");
+}
+
+#[test]
 fn the_draft_passes_the_daemon_s_checks_and_scores_as_the_options_do() {
     let desk = Desk::with_loans();
     for options in [

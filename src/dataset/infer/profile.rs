@@ -8,6 +8,21 @@ use crate::record::{Text, limits};
 
 /// Fewer values than this say nothing by being all different.
 const ENOUGH: usize = 20;
+const BEFORE_A_PERSONS_NAME: [&str; 13] = [
+    "full",
+    "first",
+    "middle",
+    "last",
+    "given",
+    "family",
+    "user",
+    "customer",
+    "client",
+    "employee",
+    "patient",
+    "applicant",
+    "contact",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -145,8 +160,12 @@ impl Profile {
                     "created", "updated", "opened", "closed", "joined", "hired", "born", "birth",
                     "birthday",
                 ]));
-        let is_personal = has_word(&["ssn", "iban", "passport", "phone", "email", "address"])
-            || ends_in(&["name", "surname", "firstname", "lastname", "username", "account"]);
+        let is_of_a_person = has_word(&["ssn", "iban", "passport", "phone", "email", "address"])
+            || ends_in(&["surname", "firstname", "lastname", "fullname", "username"])
+            || ends_in(&["name"]) && (words.len() == 1 || has_word(&BEFORE_A_PERSONS_NAME));
+        // People's names repeat in a large file. So do departments', which are worth learning from.
+        let is_personal = is_of_a_person && self.distinct() > ENOUGH
+            || (is_of_a_person || ends_in(&["name", "account"])) && varied;
         // "3+" among 0, 1 and 2 is one more category. "oops" among prices is a slip.
         let strays_are_slips = self.strays() * 100 < self.numbers
             || self.strays() * 4 <= self.numbers && (self.distinct() > 12 || varied);
@@ -160,7 +179,7 @@ impl Profile {
             _ if is_time && low >= 1e4 || may_be_time && low >= 1e9 || is_serial_day => Role::Date,
             _ if all_differ && all_whole && self.steps * 10 >= self.present * 9 => Role::Id,
             _ if most(self.addresses) => Role::Identifying,
-            _ if is_personal && varied && (self.numbers == 0 || low >= 1e5) => Role::Identifying,
+            _ if is_personal && (self.numbers == 0 || low >= 1e5) => Role::Identifying,
             _ if all_differ && all_whole && low >= 1e8 && high < low * 10.0 => Role::Identifying,
             Some(Declared::Number) => Role::Number,
             _ if self.numbers > 0 && self.zero_padded == 0 && strays_are_slips => Role::Number,

@@ -77,7 +77,7 @@ impl Disclosure {
         // What the output adds, as a share of what the other fields leave unknown.
         let added = |best: f64, baseline: f64| (best - baseline) / (1.0 - baseline).max(0.05);
         let level = match added(best.r2, baseline.r2) {
-            _ if added(best.exact, baseline.exact) >= 0.9 || best.exact == 1.0 => Level::Exact,
+            _ if added(best.exact, baseline.exact) >= 0.5 || best.exact == 1.0 => Level::Exact,
             _ if best.r2 >= 0.8 => Level::Approximate,
             added if added >= 0.2 || !weaknesses.is_empty() => Level::Partial,
             _ => Level::Hidden,
