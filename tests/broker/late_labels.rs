@@ -46,7 +46,8 @@ fn records_are_read_while_labels_come_without_a_pause() {
         let records = scope.spawn(|| {
             wait_until("labels flow", || instance.metric("scarpd_labels_total", "early") > 0.0);
             stream.feed(&app, 20_000);
-            wait_until("the records are predicted", || predicted() > 19_900.0);
+            // Of these, 102 are bad, and up to 27 stay in open windows.
+            wait_until("the records are predicted", || predicted() >= 19_871.0);
         });
         while !records.is_finished() {
             app.kafka.put(&app.name("labels"), 0, r#"{"loan":"none","class":"yes"}"#);
