@@ -15,7 +15,7 @@ use crate::trial::{TIMEOUT, commit, flush};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 /// In a transaction, as in the daemon.
-const MOST_BYTES: usize = 4 << 20;
+const MOST_BYTES: usize = 2 << 20;
 
 pub fn run(cluster: &Cluster) -> Result<()> {
     thread::scope(|scope| {

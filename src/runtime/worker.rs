@@ -15,7 +15,7 @@ const LINGER_MILLIS: i64 = 100;
 const IDLE_MILLIS: i64 = 1000;
 /// A batch ends at this much output. The limit halves after each failed transaction, so that one
 /// comes to fit in the transaction timeout behind a slow broker.
-const MOST_BYTES: usize = 4 << 20;
+const MOST_BYTES: usize = 2 << 20;
 const LEAST_BYTES: usize = 64 << 10;
 
 struct Owned {
