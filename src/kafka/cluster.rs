@@ -52,7 +52,7 @@ const CONSUMER: [(&str, &str); 7] = [
     ("fetch.wait.max.ms", "100"),
     ("fetch.max.bytes", "262144"),
     ("fetch.queue.backoff.ms", "5"),
-    ("queued.min.messages", "4000"),
+    ("queued.min.messages", "2000"),
     ("queued.max.messages.kbytes", "4096"),
 ];
 
