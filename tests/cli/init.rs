@@ -19,7 +19,7 @@ fn people_s_names_are_left_out_even_where_they_repeat() {
     let desk = Desk::with_loans();
     let row = |n: usize| format!("Ann {0},Lee {0},Unit {0},{1},c{2}\n", n % 40, n % 7, n % 2);
     let rows: String = (0..1000).map(row).collect();
-    desk.write("staff.csv", &format!("Full Name,surname,Department Name,grade,class\n{rows}"));
+    desk.write("staff.csv", format!("Full Name,surname,Department Name,grade,class\n{rows}"));
     let fields = drafted(&desk, "staff.csv --label class").fields;
     let names: Vec<_> = fields.iter().map(|field| field.name.as_str()).collect();
     assert_eq!(names, ["Department Name", "grade"]);
