@@ -55,6 +55,7 @@ impl Produce {
         let mut feeder = Feeder::connect(&cluster)?;
 
         let (mut raw, mut sent, start) = (Raw::default(), 0, Instant::now());
+        let mut bad = 0;
         let mut send_all = || -> Result<()> {
             while reading.next_raw(&mut raw, late.is_none())? {
                 if let Some(rate) = self.rate {
@@ -69,6 +70,7 @@ impl Produce {
                     late.send_due(sent, &mut feeder)?;
                 }
                 sent += 1;
+                bad += u64::from(!raw.accepted);
             }
             late.iter_mut().try_for_each(|late| late.send_due(u64::MAX, &mut feeder))
         };
@@ -78,6 +80,9 @@ impl Produce {
         let finished = reading.finish();
         if flushed.is_ok() && sent > 0 {
             note(format!("Sent {} records to {}.", count(sent), cluster.name(Topic::Raw)));
+            if bad > 0 {
+                note(format!("The daemon will reject or skip {} of them.", count(bad)));
+            }
             late.inspect(|late| late.report(cluster.name(Topic::Labels)));
         }
         outcome?;
