@@ -65,6 +65,14 @@ fn agrawal(sensitive: &[&str]) -> (Schema, Vec<Record>) {
 }
 
 #[test]
+fn most_values_coming_back_is_enough_for_the_worst_verdict() {
+    let ages = people(20_000, |row, random| (f64::from(random.random_range(18..78)), 0.0, row));
+    let found = disclosed(&ages, None, &settings(Method::Microaggregate, 10));
+    assert!((0.55..0.9).contains(&found.best.exact), "{}", found.best.exact);
+    assert_eq!(found.level, Level::Exact);
+}
+
+#[test]
 fn a_narrow_sliding_mean_alone_gives_every_whole_value_back() {
     for window in [2, 3, 4] {
         let found = disclosed(&census(20_000), None, &settings(Method::Sliding, window));

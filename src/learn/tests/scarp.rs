@@ -87,13 +87,15 @@ fn labels_in_runs_still_give_the_rules_of_the_pattern() {
 
 #[test]
 fn runs_that_begin_late_do_not_wipe_the_rules() {
-    for seed in 1..=5 {
-        let mut model = scarp(4, false);
-        train(&mut model, &square(seed, 10_000, 4, 0.02, DISC));
-        train(&mut model, &in_runs(square(seed + 10, 2000, 4, 0.02, DISC), 100));
-        model.conclude();
-        let [right, _] = test(&mut model, &square(0, 2000, 4, 0.0, DISC));
-        assert!(right > 0.85, "seed {seed}: {right}");
+    for (concept, noise, length) in [(DISC, 0.02, 100), (HALVES, 0.05, 150), (HALVES, 0.1, 400)] {
+        for seed in 1..=5 {
+            let mut model = scarp(4, false);
+            train(&mut model, &square(seed, 10_000, 4, noise, concept));
+            train(&mut model, &in_runs(square(seed + 10, 2000, 4, noise, concept), length));
+            model.conclude();
+            let [right, _] = test(&mut model, &square(0, 2000, 4, 0.0, concept));
+            assert!(right > 0.85, "runs of {length}, seed {seed}: {right}");
+        }
     }
 }
 
