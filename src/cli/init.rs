@@ -67,7 +67,9 @@ impl Init {
         }
         let ranged = self.data.ranges.iter().map(|(name, _)| name.as_str()).collect();
         let page = Page { settings: &settings, schema: &schema, draft: &draft, ranged };
-        Ok(Output::create(&self.output, true)?.finish(page.to_string().as_bytes())?)
+        let mut output = Output::create(&self.output, false)?;
+        output.append(page.to_string().as_bytes())?;
+        Ok(output.finish(&[])?)
     }
 }
 

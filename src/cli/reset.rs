@@ -7,9 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::bail;
 
 use crate::kafka::{Cluster, Inspector};
-use crate::perturb::Perturbation;
-use crate::runtime::{self, Perturbing, Role, reset_model, reset_offsets, reset_settings};
-use crate::settings::{Invalid, Settings};
+use crate::runtime::{self, Role, reset_model, reset_offsets, reset_settings};
+use crate::settings::Settings;
 
 /// An instance that was killed stays in its group for the session timeout.
 const DEPARTURE: Duration = Duration::from_secs(8);
@@ -88,12 +87,7 @@ impl Reset {
             What::Offsets { .. } => reset_offsets(inspector, cluster.inputs(role))?,
             What::Settings => {
                 let plan = Arc::new(settings.plan(cluster)?);
-                let perturbation =
-                    Perturbation::new(&plan.perturb, &plan.schema).map_err(Invalid)?;
-                reset_settings(
-                    inspector,
-                    &Perturbing::new(plan, perturbation, settings.kafka.start),
-                )?
+                reset_settings(inspector, &settings.perturbing(&plan)?)?
             }
         })
     }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use anyhow::bail;
 
 use crate::kafka::{Cluster, Inspector, diagnose};
-use crate::perturb::Perturbation;
 use crate::runtime::{Fault, Perturbing, Role, Stop, Topic, reset_settings, stored_trainer};
 use crate::settings::{Invalid, Settings};
+use crate::stage::Plan;
 
 #[derive(clap::Args)]
 pub struct Validate {
@@ -24,9 +24,9 @@ impl Validate {
     pub fn run(self, settings: &Settings) -> anyhow::Result<()> {
         let roles: Vec<_> = Role::ALL.into_iter().filter(|role| self.role.contains(role)).collect();
         let (schema, cluster) = (settings.schema()?, settings.cluster()?);
-        if roles.contains(&Role::Perturb) {
-            Perturbation::new(&settings.perturb, &schema).map_err(Invalid)?;
-        }
+        let plan = Arc::new(settings.plan(&cluster)?);
+        let perturbing = roles.contains(&Role::Perturb).then(|| settings.perturbing(&plan));
+        let perturbing = perturbing.transpose()?;
         let mut out = io::stdout().lock();
         writeln!(out, "ok       the settings are valid")?;
         for warning in settings.perturb.warnings(&schema) {
@@ -41,8 +41,11 @@ impl Validate {
             fault => anyhow::Error::from(fault),
         })?;
         if findings.iter().all(Result::is_ok) {
-            for &role in &roles {
-                findings.extend(conflict(settings, &cluster, role)?.map(Err));
+            if let Some(duty) = &perturbing {
+                findings.extend(changed_windows(&cluster, duty)?.map(Err));
+            }
+            if roles.contains(&Role::Learn) {
+                findings.extend(changed_learner(&cluster, &plan)?.map(Err));
             }
         }
         for finding in &findings {
@@ -59,28 +62,25 @@ impl Validate {
     }
 }
 
-/// How the settings are at odds with what the role has stored. A first run has stored nothing, and
-/// beside a running instance only such a conflict is sure, so other faults are left to the start.
-fn conflict(settings: &Settings, cluster: &Cluster, role: Role) -> anyhow::Result<Option<String>> {
-    let plan = Arc::new(settings.plan(cluster)?);
-    let inspector = &mut Inspector::new(cluster, role, Arc::default())?;
-    if inspector.find(Topic::Checkpoints)?.is_none() {
-        return Ok(None);
-    }
-    Ok(match role {
-        Role::Perturb => {
-            let perturbation = Perturbation::new(&plan.perturb, &plan.schema).map_err(Invalid)?;
-            let duty = Perturbing::new(plan, perturbation, settings.kafka.start);
-            let reset = reset_settings(inspector, &duty).ok();
-            let change = reset.and_then(|it| it.warnings.into_iter().chain(it.effects).next());
-            change
-                .map(|change| format!("{change}: go back, or see `scarpd reset settings -c FILE`"))
-        }
-        Role::Learn => (0..cluster.shards as i32).find_map(|shard| {
-            match stored_trainer(inspector, &plan, shard) {
-                Err(Fault::Stop(Stop { message, in_settings: true })) => Some(message),
-                _ => None,
-            }
-        }),
-    })
+/// None before the first run. Beside a running instance, only a conflict with the settings is sure,
+/// so the callers leave other faults to the start.
+fn stored(cluster: &Cluster, role: Role) -> Result<Option<Inspector>, Fault> {
+    let inspector = Inspector::new(cluster, role, Arc::default())?;
+    Ok(inspector.find(Topic::Checkpoints)?.map(|_| inspector))
+}
+
+fn changed_windows(cluster: &Cluster, duty: &Perturbing) -> Result<Option<String>, Fault> {
+    let Some(mut inspector) = stored(cluster, Role::Perturb)? else { return Ok(None) };
+    let reset = reset_settings(&mut inspector, duty).ok();
+    let change = reset.and_then(|it| it.warnings.into_iter().chain(it.effects).next());
+    Ok(change.map(|change| format!("{change}: go back, or see `scarpd reset settings -c FILE`")))
+}
+
+fn changed_learner(cluster: &Cluster, plan: &Plan) -> Result<Option<String>, Fault> {
+    let Some(mut inspector) = stored(cluster, Role::Learn)? else { return Ok(None) };
+    let conflict = |shard| match stored_trainer(&mut inspector, plan, shard) {
+        Err(Fault::Stop(Stop { message, in_settings: true })) => Some(message),
+        _ => None,
+    };
+    Ok((0..cluster.shards as i32).find_map(conflict))
 }

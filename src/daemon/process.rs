@@ -12,8 +12,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use super::session::Sessions;
 use super::systemd::Supervisor;
 use crate::observe::{Telemetry, serve};
-use crate::perturb::Perturbation;
-use crate::runtime::{Duty, Learning, Perturbing, Role, Stop};
+use crate::runtime::{Duty, Learning, Role, Stop};
 use crate::settings::{Invalid, Settings};
 
 /// What is not committed by then is left to the next start, which loses nothing.
@@ -42,9 +41,7 @@ impl Daemon {
         let plan = Arc::new(settings.plan(&cluster)?);
         let mut duties: Vec<(Role, Arc<dyn Duty>, u32)> = Vec::new();
         if roles.contains(&Role::Perturb) {
-            let perturbation = Perturbation::new(&plan.perturb, &plan.schema).map_err(Invalid)?;
-            let duty = Perturbing::new(plan.clone(), perturbation, settings.kafka.start);
-            duties.push((Role::Perturb, Arc::new(duty), 0));
+            duties.push((Role::Perturb, Arc::new(settings.perturbing(&plan)?), 0));
             plan.perturb
                 .warnings(&plan.schema)
                 .iter()

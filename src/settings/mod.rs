@@ -2,13 +2,16 @@
 
 mod load;
 
+use std::sync::Arc;
+
 use serde::Deserialize;
 
 use crate::kafka::{Cluster, KafkaSettings, TopicSettings};
 use crate::learn::LearnerSettings;
 use crate::observe::{HttpSettings, LogSettings};
-use crate::perturb::PerturbSettings;
+use crate::perturb::{PerturbSettings, Perturbation};
 use crate::record::{Field, RecordSettings, Schema};
+use crate::runtime::Perturbing;
 use crate::stage::{LabelSettings, Plan, Topic};
 pub use load::Sources;
 
@@ -61,6 +64,12 @@ impl Settings {
             raw_topic: cluster.name(Topic::Raw).to_owned(),
             labels_topic: cluster.name(Topic::Labels).to_owned(),
         })
+    }
+
+    /// Reads `perturb.secret_file`, if the plan needs a key.
+    pub fn perturbing(&self, plan: &Arc<Plan>) -> Result<Perturbing, Invalid> {
+        let perturbation = Perturbation::new(&plan.perturb, &plan.schema).map_err(Invalid)?;
+        Ok(Perturbing::new(plan.clone(), perturbation, self.kafka.start))
     }
 
     /// Checks `[kafka]` and `[topics]`, and reads `kafka.property_files`.

@@ -65,8 +65,8 @@ impl Screen {
         }
         let (height, width) = self.term.size_checked().unwrap_or((30, 120));
         let (height, width) = (usize::from(height), usize::from(width));
-        let gap = (height >= 28).then(String::new);
-        let room = height.saturating_sub(FIXED_LINES + 1 + 3 * gap.iter().len()).clamp(1, 10);
+        let gap = usize::from(height >= 28);
+        let room = height.saturating_sub(FIXED_LINES + 1 + 3 * gap).clamp(1, 10);
         let progress = match watch.predicted {
             0 => "starting…".to_owned(),
             loans => format!("{} loans", HumanCount(loans)),
@@ -78,7 +78,7 @@ impl Screen {
         )];
         let chart = chart(watch, width.clamp(20, 120) - 8);
         for part in [self.records(), rules(model, room, width), chart] {
-            lines.extend(gap.iter().cloned().chain(part));
+            lines.extend(std::iter::repeat_n(String::new(), gap).chain(part));
         }
         lines.push(style(footer).dim().to_string());
 
