@@ -22,6 +22,8 @@ pub struct LearnStage {
     reader: PrivacyReader,
     id_slot: Option<usize>,
     trainer: Trainer,
+    /// Whether the last message was only predicted. The first of a row of those changes the model.
+    only_predicted: bool,
     counts: LearnCounts,
 }
 
@@ -36,6 +38,7 @@ impl LearnStage {
             reader: PrivacyReader::new(&plan.schema),
             id_slot: plan.labels.as_ref().map(|labels| labels.slot(&plan.schema)),
             trainer,
+            only_predicted: false,
             counts: LearnCounts::default(),
             plan,
         }
@@ -76,7 +79,9 @@ impl LearnStage {
                 _ => self.counts.wrong += 1,
             }
         }
-        step.learnt.is_some() || self.id_slot.is_some()
+        let only_predicted = !private.is_label && step.learnt.is_none() && self.id_slot.is_none();
+        let is_another = std::mem::replace(&mut self.only_predicted, only_predicted);
+        !(only_predicted && is_another)
     }
 
     pub fn trainer(&self) -> &Trainer {

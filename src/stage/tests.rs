@@ -1,5 +1,7 @@
 use std::sync::Arc;
 
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
 use super::*;
@@ -10,7 +12,7 @@ const SETTINGS: &str = r#"
 kafka.application_id = "loans"
 fields = [
   { name = "loan", type = "id" },
-  { name = "pay", type = "number", sensitive = true },
+  { name = "pay", type = "number", sensitive = true, range = [0, 100] },
   { name = "job", type = "category" },
 ]
 record = { label = "class" }
@@ -172,6 +174,34 @@ fn a_prediction_is_made_before_its_record_is_learnt() {
     assert_eq!(told(&predictions[2]), json!(["yes", "yes", 2]));
     assert_eq!(predictions[2]["source"], json!({ "partition": 0, "offset": 2 }));
     assert_eq!(predictions[2]["ids"], json!({ "loan": "2" }));
+}
+
+#[test]
+fn a_message_changes_no_saved_byte_unless_the_learner_says_so() {
+    let kinds = ["scarp", "scarp-paper", "hoeffding"].map(|kind| format!("learner.kind={kind}"));
+    let late = ["labels.id=loan".to_owned()];
+    for setting in kinds.iter().chain(&late) {
+        let (plan, dice) = (plan(&[setting]), &mut ChaCha8Rng::seed_from_u64(1));
+        let trainer = Trainer::new(&plan.learner, plan.labels.as_ref(), &plan.schema);
+        let (mut stage, mut unchanged) = (LearnStage::new(plan, 0, 1, trainer), 0);
+        for offset in 0..600 {
+            let (pay, luck) = (dice.random_range(0..100), dice.random_range(0..10));
+            let value = json!({
+                "kind": if luck == 0 { "label" } else { "record" },
+                "source": { "partition": 0, "offset": offset },
+                "ids": { "loan": dice.random_range(0..50).to_string() },
+                "fields": { "pay": pay, "job": format!("job {luck}") },
+                "label": (luck < 5).then(|| (pay + luck * 9 < 70).to_string()),
+            });
+            let (value, before) = (value.to_string(), stage.trainer().save());
+            if !stage.read(&message(Topic::Privacy, offset, value.as_bytes()), None) {
+                assert!(stage.trainer().save() == before, "{setting}: offset {offset}");
+                unchanged += 1;
+            }
+        }
+        // Or a stream without labels would be checkpointed for ever.
+        assert_eq!(unchanged > 100, setting != &late[0], "{setting}: {unchanged}");
+    }
 }
 
 #[test]

@@ -172,7 +172,7 @@ impl World {
         let value = match self.below(16) {
             0 => None,
             1 => Some("bad".to_owned()),
-            _ if self.story == Story::LateLabels => Some(format!("{{{members}}}")),
+            luck if luck < 5 || self.story == Story::LateLabels => Some(format!("{{{members}}}")),
             _ => Some(format!(r#"{{{members},"class":{}}}"#, score < 50)),
         };
         self.put(Topic::Raw, number, value);
