@@ -118,8 +118,6 @@ fn soak(name: &str, seed: u64, blows: &[Blow], records: u64) -> Outcome {
     stream.finish(&app);
     app.settle();
     instances.into_values().for_each(|instance| _ = instance.stop());
-    // After the last rebalance, a clean stop of each shard's owner leaves its whole model stored.
-    app.run_through();
     assert_eq!(app.kafka.ends(&app.name("raw")).unwrap().iter().sum::<i64>(), stream.sent as i64);
     let mut topics = assert_promises(&app, windows);
     let committed = topics.outputs();

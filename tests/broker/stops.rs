@@ -170,7 +170,7 @@ fn a_damaged_or_newer_checkpoint_stops_it_until_the_model_is_reset() {
     assert_says(&app.output("reset model --shard 1 --relearn --execute"), &["Generation 2"]);
     app.run_through();
     assert_eq!(Topics::read(&app).check(Windows::Block(10)), Ok(()));
-    assert!(app.checkpoints() == app.replay().checkpoints());
+    app.assert_models_equal(&app.replay());
     assert_eq!(app.read("predictions").last().unwrap().json()["model"]["generation"], 2);
 }
 

@@ -126,6 +126,26 @@ fn one_instance_becomes_three_and_one_again_while_records_flow() {
 
 #[test]
 #[ignore = "needs a real broker: run make test"]
+fn a_stop_in_the_middle_of_a_restore_keeps_the_whole_model() {
+    let (mut app, mut stream) = loans("restoring");
+    app.set("learner.checkpoint_interval=1h");
+    let instance = app.start("one");
+    warm_up(&app, &mut stream);
+    instance.kill();
+
+    // Its fetch waits for more bytes than the topic has, so its replay cannot end.
+    app.set("kafka.properties.fetch.min.bytes=250000");
+    app.set("kafka.properties.fetch.wait.max.ms=50000");
+    let instance = app.start_as("one", "learn");
+    app.overrides.truncate(1);
+    instance.await_log("assigned");
+    let log = instance.stop();
+    assert!(!log.contains("running") && !app.is_checkpointed(), "{log}");
+    assert_promises(&app, Windows::Block(10));
+}
+
+#[test]
+#[ignore = "needs a real broker: run make test"]
 fn a_broker_may_be_absent_at_the_start_restart_or_stay_away_past_the_transaction_timeout() {
     let broker = OwnBroker::up();
     let (app, mut stream) = loans_on(Kafka::at(&broker.address), "outage");

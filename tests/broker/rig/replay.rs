@@ -3,9 +3,37 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::{App, Isolation, Kafka};
+use serde_json::Value;
+
+use super::{App, Isolation, Kafka, wait_until};
 
 impl App {
+    /// Whether each shard's checkpoint stands at its committed offset, with nothing to replay.
+    pub fn is_checkpointed(&self) -> bool {
+        let mut marks = BTreeMap::new();
+        self.kafka.scan(&self.name("checkpoints"), Isolation::Committed, |message| {
+            if message.key().starts_with("mark/privacy/") {
+                marks.insert(message.key().to_owned(), message.json());
+            }
+        });
+        assert!(!marks.is_empty(), "no learner has committed");
+        marks.values().all(|mark| {
+            let metadata: Value = serde_json::from_str(mark["metadata"].as_str().unwrap()).unwrap();
+            metadata["model"]["replay"].as_i64().unwrap() == mark["offset"].as_i64().unwrap()
+        })
+    }
+
+    /// A model is its checkpoint and the messages after that. An instance that is stopped in a
+    /// rebalance or a restore leaves some of those, so the next one has to write the model out.
+    fn models(&self) -> BTreeMap<String, Vec<u8>> {
+        if !self.is_checkpointed() {
+            let instance = self.start_as("heir", "learn");
+            wait_until("the restored models are checkpointed", || self.is_checkpointed());
+            instance.stop();
+        }
+        self.checkpoints()
+    }
+
     /// The last checkpoint of each shard, put together as docs/recovery.md describes it.
     pub fn checkpoints(&self) -> BTreeMap<String, Vec<u8>> {
         let (mut chunks, mut models) = (BTreeMap::new(), BTreeMap::new());
@@ -48,15 +76,23 @@ impl App {
         replay.set("learner.checkpoint_interval=1h").set("learner.threads=1");
         let instance = replay.start_as("replay", "learn");
         replay.settle_learner(&self.name("privacy"));
-        instance.stop();
+        let log = instance.stop();
+        assert!(replay.is_checkpointed(), "a clean stop has left no checkpoint:\n{log}");
         replay
     }
 
     #[track_caller]
     pub fn assert_equals_replay(&self) {
-        let (replay, models) = (self.replay(), self.checkpoints());
-        assert!(!models.is_empty(), "there is no checkpoint");
+        let replay = self.replay();
+        // Before another instance runs, which would make up for a prediction that is missing.
         assert!(self.predictions() == replay.predictions(), "a prediction differs from its replay");
+        self.assert_models_equal(&replay);
+    }
+
+    #[track_caller]
+    pub fn assert_models_equal(&self, replay: &App) {
+        let models = self.models();
+        assert!(!models.is_empty(), "there is no checkpoint");
         let replayed = replay.checkpoints();
         assert_eq!(Vec::from_iter(models.keys()), Vec::from_iter(replayed.keys()));
         for (shard, model) in models {
