@@ -22,7 +22,8 @@ pub struct LearnStage {
     reader: PrivacyReader,
     id_slot: Option<usize>,
     trainer: Trainer,
-    /// Whether the last message was only predicted. The first of a row of those changes the model.
+    /// Whether nothing was learnt since the last prediction or the model's start. Otherwise even
+    /// a record without a label changes the model.
     only_predicted: bool,
     counts: LearnCounts,
 }
@@ -37,8 +38,8 @@ impl LearnStage {
             ),
             reader: PrivacyReader::new(&plan.schema),
             id_slot: plan.labels.as_ref().map(|labels| labels.slot(&plan.schema)),
+            only_predicted: trainer.model().version() == 0,
             trainer,
-            only_predicted: false,
             counts: LearnCounts::default(),
             plan,
         }

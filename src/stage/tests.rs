@@ -176,24 +176,50 @@ fn a_prediction_is_made_before_its_record_is_learnt() {
     assert_eq!(predictions[2]["ids"], json!({ "loan": "2" }));
 }
 
+/// Records with and without a label, and late labels, all among a few ids.
+fn mixed_privacy(count: i64) -> impl Iterator<Item = (i64, String)> {
+    let mut dice = ChaCha8Rng::seed_from_u64(1);
+    (0..count).map(move |offset| {
+        let (pay, luck) = (dice.random_range(0..100), dice.random_range(0..10));
+        let value = json!({
+            "kind": if luck < 2 { "label" } else { "record" },
+            "source": { "partition": 0, "offset": offset },
+            "ids": { "loan": (offset / 4 + dice.random_range(0..40)).to_string() },
+            "fields": { "pay": pay, "job": format!("job {luck}") },
+            "label": (luck < 5).then(|| (pay + luck * 9 < 70).to_string()),
+        });
+        (offset, value.to_string())
+    })
+}
+
+#[test]
+fn a_restore_anywhere_changes_nothing_while_waiting_records_are_evicted() {
+    let plan = plan(&["labels.id=loan", "labels.max_pending=8"]);
+    let (learner, labels, schema) = (&plan.learner, plan.labels.as_ref(), &plan.schema);
+    let stage = |trainer| LearnStage::new(plan.clone(), 0, 1, trainer);
+    let [mut steady, mut broken] = [(); 2].map(|()| stage(Trainer::new(learner, labels, schema)));
+    for (offset, value) in mixed_privacy(600) {
+        let saved = broken.trainer().save();
+        broken = stage(Trainer::restore(&saved, learner, labels, schema).unwrap());
+        steady
+            .read(&message(Topic::Privacy, offset, value.as_bytes()), Some(&mut Outbox::default()));
+        broken.read(&message(Topic::Privacy, offset, value.as_bytes()), None);
+        assert!(steady.trainer().save() == broken.trainer().save(), "offset {offset}");
+    }
+    let counts = steady.report().counts;
+    assert!(counts.evicted > 0 && counts.labels.iter().all(|&count| count > 0), "{counts:?}");
+}
+
 #[test]
 fn a_message_changes_no_saved_byte_unless_the_learner_says_so() {
     let kinds = ["scarp", "scarp-paper", "hoeffding"].map(|kind| format!("learner.kind={kind}"));
     let late = ["labels.id=loan".to_owned()];
     for setting in kinds.iter().chain(&late) {
-        let (plan, dice) = (plan(&[setting]), &mut ChaCha8Rng::seed_from_u64(1));
+        let plan = plan(&[setting]);
         let trainer = Trainer::new(&plan.learner, plan.labels.as_ref(), &plan.schema);
         let (mut stage, mut unchanged) = (LearnStage::new(plan, 0, 1, trainer), 0);
-        for offset in 0..600 {
-            let (pay, luck) = (dice.random_range(0..100), dice.random_range(0..10));
-            let value = json!({
-                "kind": if luck == 0 { "label" } else { "record" },
-                "source": { "partition": 0, "offset": offset },
-                "ids": { "loan": dice.random_range(0..50).to_string() },
-                "fields": { "pay": pay, "job": format!("job {luck}") },
-                "label": (luck < 5).then(|| (pay + luck * 9 < 70).to_string()),
-            });
-            let (value, before) = (value.to_string(), stage.trainer().save());
+        for (offset, value) in mixed_privacy(600) {
+            let before = stage.trainer().save();
             if !stage.read(&message(Topic::Privacy, offset, value.as_bytes()), None) {
                 assert!(stage.trainer().save() == before, "{setting}: offset {offset}");
                 unchanged += 1;
