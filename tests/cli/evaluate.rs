@@ -43,10 +43,13 @@ fn a_test_file_is_what_is_scored() {
 
 #[test]
 fn a_label_delay_leaves_the_first_records_unanswered() {
+    let desk = Desk::with_loans();
     let result =
-        Desk::with_loans().json("evaluate loans.csv --label class --label-delay 400 --json");
+        desk.json("evaluate loans.csv --label class --label-delay 400 --json --report page.html");
     let unanswered = result["original"]["confusion"]["unanswered"].as_array().unwrap();
     assert_eq!(unanswered.iter().filter_map(|count| count.as_u64()).sum::<u64>(), 401);
+    let page = desk.read("page.html");
+    assert!(unanswered.iter().all(|count| page.contains(&format!("%\">{count}</td><td>"))));
 }
 
 #[test]

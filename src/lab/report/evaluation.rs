@@ -88,8 +88,9 @@ fn confusion(confusion: &Confusion) -> Value {
         return context! { mistakes => list(mistakes) };
     }
     let rows = confusion.counts.iter().enumerate().map(|(actual, counts)| {
-        let all = counts.iter().sum::<u64>().max(1);
-        let cells = counts.iter().enumerate().map(|(said, &times)| {
+        let counts = counts.iter().chain([&confusion.unanswered[actual]]);
+        let all = counts.clone().sum::<u64>().max(1);
+        let cells = counts.enumerate().map(|(said, &times)| {
             let class = if said == actual { "right" } else { "wrong" };
             context! { class, count => count(times), strength => times * 55 / all }
         });
