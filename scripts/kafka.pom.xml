@@ -8,7 +8,8 @@
   <packaging>pom</packaging>
 
   <properties>
-    <kafka.version>4.3.2</kafka.version>
+    <!-- 4.3.0 to 4.4.0 can leave a transaction hanging after a crash (KAFKA-20734): see docs/recovery.md. -->
+    <kafka.version>4.2.2</kafka.version>
     <log4j.version>2.25.3</log4j.version>
   </properties>
 
