@@ -98,6 +98,20 @@ impl Inspector {
         self.context.fault(doing, &error)
     }
 
+    /// For a read that waits for open transactions. librdkafka does not say that it met one.
+    fn held_up(&self, doing: &str, error: KafkaError) -> Fault {
+        let is_late = error.rdkafka_error_code() == Some(Code::OperationTimedOut);
+        match self.fault(doing, error) {
+            Fault::Passing(fault) if is_late && !self.pulse.is_stopping() => {
+                Fault::Passing(format!(
+                    "{fault}. If the brokers are well, a transaction hangs there: stop every instance \
+                 before you abort it, as recovery.md in the docs describes"
+                ))
+            }
+            fault => fault,
+        }
+    }
+
     fn edge(&self, partitions: &[Partition], edge: Offset) -> KafkaResult<Vec<i64>> {
         let list = self.cluster.list(partitions.iter().map(|&partition| (partition, edge)))?;
         let found = self.probe.offsets_for_times(list, CALL)?;
@@ -183,7 +197,7 @@ impl Lookup for Inspector {
             partitions.iter().map(commit).collect()
         };
         persist(&self.pulse, PATIENCE, fetch)
-            .map_err(|error| self.fault(&format!("read the offsets of {}", self.group), error))
+            .map_err(|error| self.held_up(&format!("read the offsets of {}", self.group), error))
     }
 
     fn read(
@@ -199,7 +213,7 @@ impl Lookup for Inspector {
             .and_then(|list| self.reader.assign(&list))
             .and_then(|()| self.read_assigned(partition, offsets.end, visit));
         read.and(self.reader.unassign()).map_err(|error| {
-            self.fault(&format!("read {}", self.cluster.name(partition.topic)), error)
+            self.held_up(&format!("read {}", self.cluster.name(partition.topic)), error)
         })
     }
 }

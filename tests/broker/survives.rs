@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use rdkafka::Message;
+use rdkafka::producer::Producer;
 use rustix::process::Signal;
 
 use crate::rig::checker::{Topics, Windows, assert_promises};
@@ -171,6 +172,23 @@ fn a_broker_may_be_absent_at_the_start_restart_or_stay_away_past_the_transaction
     broker.order("start");
     warm_up(&app, &mut stream);
     instance.await_ready();
+    instance.stop();
+    assert_promises(&app, Windows::Block(10));
+}
+
+#[test]
+#[ignore = "needs a real broker: run make test"]
+fn a_hanging_transaction_is_named_and_waited_for() {
+    let (app, mut stream) = loans("hanging");
+    stream.feed(&app, 1000);
+    let holder = app.kafka.hold_offset(&app.name("perturb"), &app.name("raw"), 100);
+    let instance = app.start("one");
+    instance.await_log("a transaction hangs");
+    assert_says(&instance.get("/readyz").1, &["offsets of", "stop every instance"]);
+    assert_eq!(instance.get("/healthz").0, 200);
+    assert!(app.read("privacy").is_empty());
+    holder.abort_transaction(Duration::from_secs(60)).unwrap();
+    app.settle();
     instance.stop();
     assert_promises(&app, Windows::Block(10));
 }

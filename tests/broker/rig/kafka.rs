@@ -147,6 +147,20 @@ impl Kafka {
         });
     }
 
+    /// Puts an offset of the group into a transaction, which stays open until the caller ends it.
+    pub fn hold_offset(&self, group: &str, topic: &str, offset: i64) -> BaseProducer {
+        let mut config = config(&self.address);
+        config.set("transactional.id", group).set("transaction.timeout.ms", "600000");
+        let (producer, mut list): (BaseProducer, _) =
+            (config.create().unwrap(), TopicPartitionList::new());
+        list.add_partition_offset(topic, 0, Offset::Offset(offset)).unwrap();
+        let outsider = self.onlooker(group).group_metadata().unwrap();
+        producer.init_transactions(PATIENCE).unwrap();
+        producer.begin_transaction().unwrap();
+        producer.send_offsets_to_transaction(&list, &outsider, PATIENCE).unwrap();
+        producer
+    }
+
     pub fn send(&self, mut record: BaseRecord<[u8], [u8]>) {
         while let Err((error, refused)) = self.producer.send(record) {
             assert_eq!(error, KafkaError::MessageProduction(RDKafkaErrorCode::QueueFull));
