@@ -48,6 +48,7 @@ pub struct Trial {
 
 impl Trial {
     /// Runs `measure` on a contender that has drained `warm_up` records.
+    #[expect(clippy::disallowed_methods, reason = "its clients are closed before the exit")]
     pub fn run<T>(
         options: &Options,
         contender: Contender,

@@ -6,6 +6,7 @@ use rdkafka::ClientConfig;
 use rdkafka::error::KafkaError;
 use secrecy::{ExposeSecret, SecretString};
 
+use super::connection::blank_config;
 use super::{KafkaSettings, TopicSettings};
 use crate::runtime::{Role, Topic};
 
@@ -175,10 +176,7 @@ impl Cluster {
     }
 
     fn configure(&self, defaults: &[(&str, &str)]) -> ClientConfig {
-        // Unless it is started this way, OpenSSL frees its state at exit, under the threads of
-        // clients that are still closing.
-        openssl_sys::init();
-        let mut config = ClientConfig::new();
+        let mut config = blank_config();
         config.set("client.id", format!("scarpd.{}", self.settings.application_id));
         for (name, value) in SHARED.iter().chain(defaults) {
             config.set(*name, *value);

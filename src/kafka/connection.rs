@@ -104,6 +104,14 @@ impl ClientContext for Context {
 
 impl ConsumerContext for Context {}
 
+/// Every client starts from this. If the first one started OpenSSL by itself, OpenSSL would free
+/// its state at exit, under the threads of clients that are still closing.
+#[expect(clippy::disallowed_methods, reason = "OpenSSL is started first")]
+pub fn blank_config() -> ClientConfig {
+    openssl_sys::init();
+    ClientConfig::new()
+}
+
 pub fn create<T: FromClientConfigAndContext<C>, C: ClientContext>(
     config: &ClientConfig,
     context: C,

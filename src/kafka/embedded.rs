@@ -1,10 +1,10 @@
 //! librdkafka's mock cluster, for the demo. It keeps none of Kafka's promises.
 
 use anyhow::Context;
-use rdkafka::ClientConfig;
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::{BaseProducer, Producer};
 
+use super::connection::blank_config;
 use super::sender::Deliveries;
 use super::{Cluster, Layout, native};
 use crate::runtime::Role;
@@ -14,7 +14,7 @@ pub struct EmbeddedCluster(BaseProducer<Deliveries>);
 
 impl EmbeddedCluster {
     pub fn start() -> anyhow::Result<Self> {
-        let host: BaseProducer<_> = ClientConfig::new()
+        let host: BaseProducer<_> = blank_config()
             .set("test.mock.num.brokers", "1")
             .create_with_context(Deliveries::default())
             .context("cannot start the embedded broker")?;

@@ -54,6 +54,7 @@ fn finish<T>(future: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(future)
 }
 
+#[expect(clippy::disallowed_methods, reason = "its clients are closed before the exit")]
 fn config(address: &str) -> ClientConfig {
     let mut config = ClientConfig::new();
     config.set("bootstrap.servers", address).set("reconnect.backoff.max.ms", "500");

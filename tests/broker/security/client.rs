@@ -137,6 +137,7 @@ impl Client {
         }
     }
 
+    #[expect(clippy::disallowed_methods, reason = "its clients are closed before the exit")]
     fn consumer(&self) -> BaseConsumer {
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", &self.brokers).set("enable.auto.commit", "false");
