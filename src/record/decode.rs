@@ -148,7 +148,7 @@ impl Decoder {
                     (Target::Id(slot), _) => &mut record.ids[slot],
                     _ => &mut record.label,
                 };
-                *text = value.text()?;
+                value.store_text(text)?;
                 text_bytes += text.as_ref().map_or(0, Text::len);
                 if text_bytes > limits::RECORD_TEXT_BYTES { Err(Code::TextTooLong) } else { Ok(()) }
             };

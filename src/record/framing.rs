@@ -11,7 +11,7 @@ pub fn text(message: &[u8]) -> Result<&str, Code> {
         [0, _, _, _, _, body @ ..] | [0xEF, 0xBB, 0xBF, body @ ..] => body,
         body => body,
     };
-    str::from_utf8(body).map_err(|_| Code::NotUtf8)
+    simdutf8::basic::from_utf8(body).map_err(|_| Code::NotUtf8)
 }
 
 /// The text of a message that holds JSON.

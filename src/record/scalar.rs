@@ -5,6 +5,8 @@ use super::{Code, Text, limits};
 
 /// One JSON value. It may be raw, so it does not implement `Debug`.
 #[derive(Clone, Copy)]
+// A whole word for the tag keeps the parts aligned. Copying them unaligned stalls the processor.
+#[repr(u64)]
 pub enum Value<'a> {
     /// Also a bare `NaN` or `Infinity`.
     Null,
@@ -35,9 +37,15 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// Builds a label, category or id in its place, which is faster than moving it there. The place
+    /// is empty if the value is missing, and after an error.
     #[inline]
-    pub fn text(self) -> Result<Option<Text>, Code> {
-        read_text(self.as_str().ok_or(Code::NotText)?)
+    pub fn store_text(self, place: &mut Option<Text>) -> Result<(), Code> {
+        *place = None;
+        if let Some(text) = checked_text(self.as_str().ok_or(Code::NotText)?)? {
+            place.insert(Text::default()).push_str(text);
+        }
+        Ok(())
     }
 
     /// Empty if it is missing. 1, 1.0 and "1" are the same.
@@ -104,9 +112,14 @@ pub fn read_number(text: &str) -> Result<f64, Code> {
 /// A label, category or id. Empty text is a missing value.
 #[inline]
 pub fn read_text(text: &str) -> Result<Option<Text>, Code> {
+    Ok(checked_text(text)?.map(Text::new))
+}
+
+#[inline]
+fn checked_text(text: &str) -> Result<Option<&str>, Code> {
     match text.len() {
         0 => Ok(None),
-        1..=limits::TEXT_BYTES => Ok(Some(Text::new(text))),
+        1..=limits::TEXT_BYTES => Ok(Some(text)),
         _ => Err(Code::TextTooLong),
     }
 }

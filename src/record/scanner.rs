@@ -82,7 +82,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// The next value, which lies inside `depth` objects and lists.
-    #[inline]
+    #[inline(always)]
     pub fn value<'s>(&mut self, depth: usize, scratch: &'s mut String) -> Result<Value<'s>, Code>
     where
         'a: 's,
@@ -107,6 +107,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    #[inline(never)]
     fn nested(&mut self, depth: usize, scratch: &mut String) -> Result<&'a str, Code> {
         if depth >= limits::NESTING {
             return Err(Code::TooDeep);

@@ -237,7 +237,7 @@ impl PrivacyReader {
 
     /// Returns None if scarpd did not write the message. A value that older settings gave another type is missing.
     pub fn read<'a>(&'a mut self, message: &Message<'a>) -> Option<Private<'a>> {
-        let json = str::from_utf8(message.value?).ok()?;
+        let json = simdutf8::basic::from_utf8(message.value?).ok()?;
         let record = &mut self.record;
         record.clear(&self.schema);
         let (mut kind, mut time, mut source, mut ids) = (None, None, None, None);
@@ -246,7 +246,7 @@ impl PrivacyReader {
             (Target::Kind, Value::Text("record")) => kind = Some(Kind::Record),
             (Target::Kind, Value::Text("label")) => kind = Some(Kind::Label),
             (Target::Kind, Value::Text("withdrawal")) => kind = Some(Kind::Withdrawal),
-            (Target::PreviousId, _) => previous_id = value.text().unwrap_or_default(),
+            (Target::PreviousId, _) => _ = value.store_text(&mut previous_id),
             (Target::Time, Value::Number(millis, _)) => {
                 time = Some(Timestamp::from_millis(millis as i64))
             }
@@ -256,10 +256,10 @@ impl PrivacyReader {
                 record.values.numbers[slot] = value.number().unwrap_or(f64::NAN);
             }
             (Target::Category(slot), _) => {
-                record.values.categories[slot] = value.text().unwrap_or_default();
+                _ = value.store_text(&mut record.values.categories[slot])
             }
-            (Target::Id(slot), _) => record.ids[slot] = value.text().unwrap_or_default(),
-            (Target::Label, _) => record.label = value.text().unwrap_or_default(),
+            (Target::Id(slot), _) => _ = value.store_text(&mut record.ids[slot]),
+            (Target::Label, _) => _ = value.store_text(&mut record.label),
             _ => {}
         };
         self.paths.walk(json, visit).ok()?;
