@@ -115,7 +115,9 @@ pub struct Region {
 impl Region {
     #[inline]
     pub fn covers(&self, row: Row<impl Number>) -> bool {
-        self.intervals.iter().all(|interval| interval.passes(row.numbers[interval.field].into()))
+        // No early exit, as a branch for each interval would often be mispredicted.
+        let passes = |interval: &Interval| interval.passes(row.numbers[interval.field].into());
+        self.intervals.iter().fold(true, |all, interval| all & passes(interval))
             && self.sets.iter().all(|set| set.passes(row.categories[set.field]))
     }
 

@@ -57,7 +57,10 @@ pub struct Prediction {
 impl Prediction {
     /// Makes it empty, and keeps its allocation.
     pub fn clear(&mut self) {
-        self.copy_from(&Self::default());
+        (self.label, self.rules_label, self.by, self.rule) = (None, None, None, None);
+        self.confidence = 0.0;
+        self.probabilities.clear();
+        self.rules_probabilities.clear();
     }
 
     pub fn copy_from(&mut self, other: &Self) {

@@ -1,5 +1,7 @@
 //! A bounded ring of remembered records, with their numbers in 32 bits.
 
+use std::iter::zip;
+
 use serde::{Deserialize, Serialize};
 
 use crate::learn::tally::Tally;
@@ -55,6 +57,11 @@ impl Memory {
         &self.times
     }
 
+    /// By slot.
+    pub fn labels(&self) -> &[LabelId] {
+        &self.labels
+    }
+
     pub fn is_full(&self) -> bool {
         self.len() == self.capacity
     }
@@ -63,7 +70,7 @@ impl Memory {
         &self.tally
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn at(&self, slot: usize) -> Remembered<'_> {
         let Width { numbers, categories } = self.width;
         let row = Row {
@@ -130,18 +137,24 @@ impl Memory {
     /// Keeps the slots that are marked. The ring must not have wrapped.
     pub fn retain_slots(&mut self, kept: &[bool]) {
         fn compact<T: Copy>(cells: &mut Vec<T>, width: usize, kept: &[bool]) {
-            let mut end = 0;
-            for slot in (0..kept.len()).filter(|&slot| kept[slot]) {
-                cells.copy_within(slot * width..(slot + 1) * width, end);
-                end += width;
+            let (mut start, mut end) = (0, 0);
+            for run in kept.chunk_by(|a, b| a == b) {
+                let length = run.len() * width;
+                if run[0] {
+                    cells.copy_within(start..start + length, end);
+                    end += length;
+                }
+                start += length;
             }
             cells.truncate(end);
         }
+        zip(&self.labels, kept).filter(|(_, is_kept)| !**is_kept).for_each(|(&label, _)| {
+            self.tally.remove(label);
+        });
         compact(&mut self.numbers, self.width.numbers, kept);
         compact(&mut self.categories, self.width.categories, kept);
         compact(&mut self.labels, 1, kept);
         compact(&mut self.times, 1, kept);
-        self.tally = self.labels.iter().copied().collect();
     }
 
     /// Returns a memory like this one that holds the newest of `records` instead.

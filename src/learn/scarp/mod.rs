@@ -122,8 +122,8 @@ impl Scarp {
         first_best(rules.map(|(place, rule)| (place, nearness(rule)))).map(|at| (at, By::Nearest))
     }
 
-    /// Finds the row's rule, and asks the experts.
-    fn consult(&self, row: Row, work: &mut Work) {
+    /// Finds the row's rule, and asks the experts of the blends up to `widest`.
+    fn consult(&self, row: Row, widest: Blend, work: &mut Work) {
         work.winner = self.find_winner(row, || self.moments.weights().collect::<Vec<_>>());
         work.by_rule.clear();
         if let Some((place, by)) = work.winner {
@@ -131,7 +131,7 @@ impl Scarp {
             rule.counts.answer(rule.id, rule.label, by, self.labels, &mut work.by_rule);
         }
         if let Some(experts) = &self.experts {
-            experts.consult(row, &work.by_rule, &mut work.opinions);
+            experts.consult(row, &work.by_rule, widest, &mut work.opinions);
         }
     }
 
@@ -259,7 +259,7 @@ impl Learner for Scarp {
         prediction: &mut Prediction,
     ) -> Option<usize> {
         let work = scratch.get();
-        self.consult(row, work);
+        self.consult(row, Blend::Inline, work);
         prediction.copy_from(&work.by_rule);
         work.blend = self.blend(answering);
         if let Some((experts, blend)) = self.experts.as_ref().zip(work.blend) {
@@ -291,7 +291,7 @@ impl Learner for Scarp {
     ) -> LearnOutcome {
         let work: &mut Work = scratch.get();
         if !timing.reuses_prediction {
-            self.consult(row, work);
+            self.consult(row, Blend::Inline, work);
         }
         let follows_directly = timing.is_inline && self.follows_directly;
         (self.follows_directly, self.is_concluded) = (timing.is_inline, false);

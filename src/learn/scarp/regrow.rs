@@ -12,7 +12,7 @@ use super::refine::described_since;
 use super::rule::Rule;
 use super::sample::level_of;
 use super::tree::{Grower, Node, loss_of};
-use super::{Scarp, Work};
+use super::{Blend, Scarp, Work};
 use crate::learn::region::Region;
 use crate::learn::tally::Tally;
 use crate::learn::vocabulary::{Row, RowBuffer};
@@ -20,9 +20,12 @@ use crate::model::LabelId;
 
 /// The records learnt before the first regrowth.
 pub const FIRST: u64 = 64;
-/// Regrowths come ever further apart, and much further after this many records.
+/// Regrowths come ever further apart, and much further after each of these numbers of records.
+const VERY_YOUNG: u64 = 20_000;
 pub const YOUNG: u64 = 50_000;
 const MAX_INTERVAL: u64 = 1 << 19;
+/// If one label has this share of the records, the others count as rare.
+const LOPSIDED: f64 = 0.8;
 /// The log loss that one more rule must save, if that is measured on noisy labels. It rises to the
 /// logarithm of the number of cuts to choose from, which is about what the best saves by chance.
 const MIN_RULE_PRICE: f64 = 5.0;
@@ -50,7 +53,12 @@ struct Current<'a> {
 impl Scarp {
     /// Grows a tree on the sample. Its leaves replace the rules if they fit the sample better.
     pub(super) fn regrow(&mut self) {
-        let interval = if self.now < YOUNG { self.now * 2 / 5 } else { self.now };
+        let interval = match self.now {
+            // Each regrowth may keep a cut that rests on chance, above all where an outcome is rare.
+            now @ ..VERY_YOUNG if self.sample.majority_share() < LOPSIDED => now / 5,
+            now @ ..YOUNG => now * 2 / 5,
+            now => now,
+        };
         self.next_regrowth = self.now + interval.min(MAX_INTERVAL);
         // While labels come in runs, the counts of a rule describe the run and not the pattern.
         if self.drift.labels_come_in_runs() || self.width.fields() == 0 {
@@ -185,8 +193,8 @@ impl Scarp {
             row.numbers.extend(numbers.iter().map(|&value| f64::from(value)));
             row.categories.clear();
             row.categories.extend_from_slice(categories);
-            self.consult(row.row(), work);
-            experts.advise(super::Blend::Published, &mut work.opinions, &mut work.by_rule);
+            self.consult(row.row(), Blend::Published, work);
+            experts.advise(Blend::Published, &mut work.opinions, &mut work.by_rule);
             let (weight, start) = ((stride(label) << it.level) as f32, masses.len());
             masses.resize(start + self.labels, 0.0);
             let own = OWN_LABEL_WEIGHT;

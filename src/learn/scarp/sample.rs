@@ -1,6 +1,8 @@
 //! The model's long memory: a bounded sample of the stream, in which a rare label is kept whole and
 //! a common one is thinned. Rules are regrown from it, and the boosted trees are fitted to it.
 
+use std::iter::zip;
+
 use serde::{Deserialize, Serialize};
 
 use super::arithmetic::scatter;
@@ -46,6 +48,12 @@ impl Sample {
         self.levels.len()
     }
 
+    /// The commonest label's share of the records that it holds.
+    pub fn majority_share(&self) -> f64 {
+        let tally = self.records.tally();
+        tally.count(tally.majority(0)) as f64 / tally.total().max(1) as f64
+    }
+
     /// How often it has dropped records to make room.
     pub fn thinnings(&self) -> u64 {
         self.thinnings
@@ -71,9 +79,7 @@ impl Sample {
         let capacity = MAX_RECORDS.min(max_bytes / self.records.width().record_bytes());
         if self.len() >= capacity {
             self.thinnings += 1;
-            self.thin();
-            let excess = self.len().saturating_sub(capacity * 3 / 4);
-            self.retain(|index, _| index >= excess);
+            self.thin(capacity * 3 / 4);
         }
         let level = self.entry_levels[record.label as usize];
         if level_of(record.time) >= level {
@@ -83,23 +89,24 @@ impl Sample {
     }
 
     /// Moves each label's entry level a step towards balance, and drops the records below it.
-    fn thin(&mut self) {
+    /// Then it drops the oldest, until at most `most` are left.
+    fn thin(&mut self, most: usize) {
         let mut totals = vec![0_u64; self.entry_levels.len()];
-        self.records().for_each(|(record, level)| totals[record.label as usize] += 1 << level);
+        let labels = self.records.labels();
+        zip(labels, &self.levels).for_each(|(&label, level)| totals[label as usize] += 1 << level);
         let rarest = totals.iter().copied().filter(|&total| total >= MIN_RARE_RECORDS).min();
         for (level, total) in self.entry_levels.iter_mut().zip(totals) {
             let balanced = rarest.and_then(|rarest| (total / (IMBALANCE * rarest)).checked_ilog2());
             *level = (balanced.unwrap_or(0) as u8).min(*level + 1).min(MAX_LEVEL);
         }
-        for index in 0..self.len() {
-            let entry_level = self.entry_levels[self.records.at(index).label as usize];
-            self.levels[index] = self.levels[index].max(entry_level);
+        for (level, &label) in zip(&mut self.levels, labels) {
+            *level = self.entry_levels[label as usize].max(*level);
         }
-        self.retain(|_, (record, level)| level_of(record.time) >= level);
-    }
-
-    fn retain(&mut self, keep: impl Fn(usize, (Remembered, u8)) -> bool) {
-        let kept: Vec<bool> = (0..self.len()).map(|index| keep(index, self.at(index))).collect();
+        let mut kept: Vec<bool> = zip(self.records.times(), &self.levels)
+            .map(|(&time, &level)| level == 0 || level_of(time) >= level)
+            .collect();
+        let excess = kept.iter().filter(|&&is_kept| is_kept).count().saturating_sub(most);
+        kept.iter_mut().filter(|is_kept| **is_kept).take(excess).for_each(|it| *it = false);
         self.records.retain_slots(&kept);
         let mut kept = kept.into_iter();
         self.levels.retain(|_| kept.next() == Some(true));

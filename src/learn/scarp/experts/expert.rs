@@ -83,6 +83,8 @@ pub struct ExpertKind {
     pub fits: fn(Width, usize, usize) -> bool,
     /// No new model has it. A restored one keeps it for as long as it relies on it.
     pub is_retired: bool,
+    /// It takes so long that it is skipped while no blend has a use for it.
+    pub is_costly: bool,
     pub create: fn() -> Box<dyn Expert>,
     pub restore: Restore,
 }
@@ -98,6 +100,7 @@ impl ExpertKind {
             first_weight,
             fits: |_, _, _| true,
             is_retired: false,
+            is_costly: false,
             create: || Box::new(E::default()),
             restore: |stored, section| {
                 Ok(stored.take_optional::<E>(section)?.map(|it| Box::new(it) as Box<dyn Expert>))
@@ -107,6 +110,10 @@ impl ExpertKind {
 
     pub const fn retired(self) -> Self {
         Self { is_retired: true, ..self }
+    }
+
+    pub const fn costly(self) -> Self {
+        Self { is_costly: true, ..self }
     }
 
     pub const fn only_if(self, fits: fn(Width, usize, usize) -> bool) -> Self {

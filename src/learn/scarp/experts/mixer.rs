@@ -14,6 +14,8 @@ use crate::model::LabelId;
 const FIRST_VARIANCE: f64 = 0.08;
 /// What each record adds to that variance, so that the weights keep following the experts.
 const DRIFT_VARIANCE: f64 = 5e-7;
+/// A weight is negligible if its expected square is below the square of this.
+const NEGLIGIBLE: f64 = 0.09;
 const MAX_OPINIONS: usize = 16;
 
 #[derive(Serialize, Deserialize)]
@@ -59,6 +61,15 @@ impl Mixer {
         &self.weights
     }
 
+    /// Whether the opinion's weight is known to be negligible. While the opinion is not heard, that
+    /// grows less certain, and so it gets another hearing.
+    pub fn ignores(&self, place: usize) -> bool {
+        self.weights.get(place).is_none_or(|&weight| {
+            let variance = self.covariance[place * (self.weights.len() + 1)];
+            f64::from(weight * weight) + variance < NEGLIGIBLE * NEGLIGIBLE
+        })
+    }
+
     /// Each opinion has a score for each label, on the scale of a log-probability.
     pub fn mix(&self, opinions: &[Vec<f32>], probabilities: &mut Vec<f32>) {
         probabilities.clear();
@@ -96,5 +107,35 @@ impl Mixer {
                 row[place] += DRIFT_VARIANCE;
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+
+    #[test]
+    fn an_opinion_is_ignored_while_it_is_noise_and_heard_again_when_it_is_not() {
+        let dice = &mut rand_chacha::ChaCha8Rng::seed_from_u64(1);
+        let (mut mixer, mut probabilities) = (Mixer::new(&[("a", 0.5), ("b", 0.5)]), Vec::new());
+        let mut share_ignored = |records: u32, weight_of_b: f32| {
+            let mut ignored = 0;
+            for _ in 0..records {
+                let [a, b] = [(); 2].map(|()| dice.random_range(-4.0..4.0));
+                let label = dice.random::<f32>() * (1.0 + (-a - weight_of_b * b).exp()) < 1.0;
+                let is_ignored = mixer.ignores(1);
+                assert!(!mixer.ignores(0));
+                let opinions = [vec![0.0, a], vec![0.0, if is_ignored { 0.0 } else { b }]];
+                mixer.mix(&opinions, &mut probabilities);
+                mixer.learn(&opinions, &probabilities, label.into());
+                ignored += u32::from(is_ignored);
+            }
+            f64::from(ignored) / f64::from(records)
+        };
+        assert!(share_ignored(50_000, 0.0) > 0.9);
+        assert!(share_ignored(50_000, 1.0) < 0.5);
+        assert_eq!(share_ignored(10_000, 1.0), 0.0);
     }
 }

@@ -100,10 +100,15 @@ impl Experts {
         })
     }
 
-    /// Gathers the opinions, unless the experts rest or the rule is confident enough on its own.
-    pub fn consult(&self, row: Row, by_rule: &Prediction, opinions: &mut Opinions) {
+    /// Gathers the opinions of the blends up to `widest`, unless the experts rest or the rule is
+    /// confident enough on its own.
+    pub fn consult(&self, row: Row, by_rule: &Prediction, widest: Blend, opinions: &mut Opinions) {
+        let is_skipped = |place: usize| {
+            let is_unused = || self.mixers.iter().all(|mixer| mixer.ignores(1 + place));
+            EXPERTS[place].blend > widest || EXPERTS[place].is_costly && is_unused()
+        };
         match self.budget.rest_left() {
-            0 => self.panel.consult(row, by_rule, opinions),
+            0 => self.panel.consult(row, by_rule, is_skipped, opinions),
             _ => opinions.were_asked = false,
         }
     }
@@ -157,7 +162,8 @@ impl Experts {
         labels::follow(&mut panel.shares, label, 1.0 / self.seen.min(SHARE_HORIZON) as f32);
         if opinions.were_asked {
             let input = Input { row: example.row, point: &opinions.point, window: &panel.window };
-            for (place, expert) in panel.experts.iter_mut().enumerate() {
+            let experts = panel.experts.iter_mut().enumerate();
+            for (place, expert) in experts.filter(|(place, _)| !opinions.skipped[*place]) {
                 let (scratch, scores) = (&mut opinions.scratches[place], &opinions.raw[place]);
                 expert.iter_mut().for_each(|expert| expert.learn(&input, example, scratch, scores));
             }

@@ -5,6 +5,7 @@
 
 use std::iter::zip;
 
+use multiversion::multiversion;
 use serde::{Deserialize, Serialize};
 
 use super::expert::{Example, Expert, Input};
@@ -62,8 +63,34 @@ struct Voter {
     weight: f32,
 }
 
+#[inline(always)]
 fn weighed(difference: u16, factor: u16) -> u16 {
     ((u32::from(difference) * u32::from(factor)) >> 16) as u16
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn fill_distances(distances: &mut [u16], window: &Window, query: &[(u16, u16)], age_factor: u16) {
+    let (newer, older) = distances.split_at_mut(window.oldest);
+    for (part, end) in [(newer, window.oldest), (older, window.len())] {
+        let ages = &AGES[RECORDS - end..];
+        zip(part, ages).for_each(|(distance, &age)| *distance = weighed(age, age_factor));
+    }
+    let (numbers, categories) = query.split_at(window.numbers.len());
+    for (columns, query) in zip(window.numbers.chunks(2), numbers.chunks(2)) {
+        // Two fields in one pass save half the loads and stores. An odd one is paired with nothing.
+        let (first, second) = (query[0], query.get(1).copied().unwrap_or_default());
+        let cells = zip(&columns[0], &columns[columns.len() - 1]);
+        for (distance, (a, b)) in zip(&mut *distances, cells) {
+            let (a, b) =
+                (weighed(a.abs_diff(first.0), first.1), weighed(b.abs_diff(second.0), second.1));
+            *distance = distance.saturating_add(a).saturating_add(b);
+        }
+    }
+    for (column, &(value, factor)) in zip(&window.categories, categories) {
+        for (distance, &other) in zip(&mut *distances, column) {
+            *distance = distance.saturating_add(if other == value { 0 } else { factor });
+        }
+    }
 }
 
 impl Expert for Neighbours {
@@ -113,29 +140,7 @@ impl Search {
         self.age_factor = (unit * emphasis(&metric.age) * AGE_EMPHASIS) as u16;
 
         self.distances.resize(window.len(), 0);
-        let (newer, older) = self.distances.split_at_mut(window.oldest);
-        for (part, end) in [(newer, window.oldest), (older, window.len())] {
-            let ages = &AGES[RECORDS - end..];
-            zip(part, ages).for_each(|(distance, &age)| *distance = weighed(age, self.age_factor));
-        }
-        let (numbers, categories) = self.query.split_at(window.numbers.len());
-        for (columns, query) in zip(window.numbers.chunks(2), numbers.chunks(2)) {
-            // Two fields in one pass save half the loads and stores. An odd one is paired with nothing.
-            let (first, second) = (query[0], query.get(1).copied().unwrap_or_default());
-            let cells = zip(&columns[0], &columns[columns.len() - 1]);
-            for (distance, (a, b)) in zip(&mut self.distances, cells) {
-                let (a, b) = (
-                    weighed(a.abs_diff(first.0), first.1),
-                    weighed(b.abs_diff(second.0), second.1),
-                );
-                *distance = distance.saturating_add(a).saturating_add(b);
-            }
-        }
-        for (column, &(value, factor)) in zip(&window.categories, categories) {
-            for (distance, &other) in zip(&mut self.distances, column) {
-                *distance = distance.saturating_add(if other == value { 0 } else { factor });
-            }
-        }
+        fill_distances(&mut self.distances, window, &self.query, self.age_factor);
     }
 
     /// Lets the nearest records vote, the nearer with more weight.
@@ -145,14 +150,14 @@ impl Search {
         self.voters.clear();
         let (Some(first), Some(last)) = (self.keys.first(), self.keys.last()) else { return };
         let (first, last) = ((first >> 16) as f32, (last >> 16) as f32);
-        self.sharpness = 3.0 / (last - first + 0.05 * last + 1.0);
+        self.sharpness = 5.0 / (last - first + 0.05 * last + 1.0);
         for key in &self.keys {
             let (distance, slot) = ((key >> 16) as f32, window.slot((key & 0xffff) as usize));
             let weight = exp((first - distance) * self.sharpness);
             scores[window.labels[slot] as usize] += weight;
             self.voters.push(Voter { slot, distance, weight });
         }
-        scores.iter_mut().for_each(|score| *score = ln(1.0 + 10.0 * *score));
+        scores.iter_mut().for_each(|score| *score = ln(1.0 + 30.0 * *score));
     }
 
     fn find_nearest(&mut self, window: &Window) {

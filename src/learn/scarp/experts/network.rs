@@ -2,6 +2,7 @@
 
 use std::iter::zip;
 
+use multiversion::multiversion;
 use serde::{Deserialize, Serialize};
 
 use super::expert::{Example, Expert, Input};
@@ -77,11 +78,13 @@ impl Network {
         extend(&mut self.outputs, labels, 3, 0.2);
     }
 
+    #[inline(always)]
     fn hidden(&self, point: &Point) -> Layer {
         self.sums(point).map(|sum| if sum > 0.0 { sum } else { 0.0 })
     }
 
     /// The input of each hidden unit.
+    #[inline(always)]
     fn sums(&self, point: &Point) -> Layer {
         let mut sums = rows(&self.numbers)[0];
         for (weights, &value) in zip(&rows(&self.numbers)[1..], &point.numbers) {
@@ -97,6 +100,7 @@ impl Network {
             .for_each(|(score, weights)| *score = dot(weights, &hidden));
     }
 
+    #[inline(always)]
     fn learn(&mut self, point: &Point, label: LabelId, rate: f32, errors: &mut Vec<f32>) {
         let hidden = self.hidden(point);
         errors.clear();
@@ -161,6 +165,12 @@ impl Network {
     }
 }
 
+/// [`Network::learn`], with wider vectors where the processor has them. The result is the same.
+#[multiversion(targets("x86_64+avx2"))]
+fn step(network: &mut Network, point: &Point, label: LabelId, rate: f32, errors: &mut Vec<f32>) {
+    network.learn(point, label, rate, errors);
+}
+
 impl AveragedNetwork {
     pub fn from(network: Network, steps: u64) -> Self {
         Self { steps, mean: network.clone(), learning: network }
@@ -191,11 +201,11 @@ impl Expert for AveragedNetwork {
         let Work { errors, replayed } = scratch.get();
         self.steps += 1;
         let rate = (0.1 / (1.0 + self.steps as f32 / 5000.0).sqrt()).max(0.02);
-        self.learning.learn(point, example.label, rate, errors);
+        step(&mut self.learning, point, example.label, rate, errors);
         for nth in (0..REPLAYS).filter(|_| window.len() > 0) {
             let slot = scatter(self.steps * 16 + nth) as usize % window.len();
             let label = window.read(slot, replayed);
-            self.learning.learn(replayed, label, rate, errors);
+            step(&mut self.learning, replayed, label, rate, errors);
         }
         if self.steps.is_multiple_of(AVERAGE_EVERY) || self.steps < AVERAGE_EVERY {
             self.learning.decay(1.0 - rate * 0.02);

@@ -27,8 +27,8 @@ pub const EXPERTS: [ExpertKind; EXPERT_COUNT] = [
     ExpertKind::of::<Trees>("trees", 1, Blend::Published, 0.6).only_if(Trees::fits),
     ExpertKind::of::<AveragedNetwork>("network", 1, Blend::Published, 0.3),
     ExpertKind::of::<Curves>("curves", 1, Blend::Published, 0.0).only_if(Curves::fits).retired(),
-    ExpertKind::of::<Neighbours>("neighbours", 1, Blend::Delayed, 0.2),
-    ExpertKind::of::<Trend>("trend", 1, Blend::Inline, 0.0).only_if(Trend::fits),
+    ExpertKind::of::<Neighbours>("neighbours", 1, Blend::Delayed, 0.2).costly(),
+    ExpertKind::of::<Trend>("trend", 1, Blend::Inline, 0.0).only_if(Trend::fits).costly(),
     ExpertKind::of::<LastLabel>("last label", 1, Blend::Inline, 0.0),
     ExpertKind::of::<RecentLabels>("recent labels", 1, Blend::Inline, 0.0),
 ];
@@ -53,6 +53,8 @@ pub fn members(blend: Blend) -> Vec<(&'static str, f32)> {
 pub struct Opinions {
     /// Whether the experts were asked. If not, the rest is left from an earlier record.
     pub were_asked: bool,
+    /// The experts that were not. Their scores are 0.
+    pub skipped: [bool; EXPERT_COUNT],
     pub point: Point,
     /// The rule's scores and then each expert's, with the highest of each at 0.
     pub scores: Vec<Vec<f32>>,
@@ -75,7 +77,14 @@ pub struct Panel {
 
 impl Panel {
     /// Gathers the opinions, unless there is no rule or it is confident enough on its own.
-    pub fn consult(&self, row: Row, by_rule: &Prediction, opinions: &mut Opinions) {
+    /// `is_skipped` takes an expert's place.
+    pub fn consult(
+        &self,
+        row: Row,
+        by_rule: &Prediction,
+        is_skipped: impl Fn(usize) -> bool,
+        opinions: &mut Opinions,
+    ) {
         let error = 1.0 - by_rule.confidence;
         opinions.were_asked = by_rule.label.is_some_and(|label| {
             error >= SURE_ERROR.min(f64::from(1.0 - self.shares[label as usize]) / SURE_GAIN)
@@ -83,7 +92,8 @@ impl Panel {
         if !opinions.were_asked {
             return;
         }
-        let Opinions { point, scores, raw, scratches, .. } = opinions;
+        let Opinions { skipped, point, scores, raw, scratches, .. } = opinions;
+        *skipped = std::array::from_fn(is_skipped);
         point.set(row, &self.scales);
         scores.resize_with(1 + EXPERTS.len(), Vec::new);
         raw.resize_with(EXPERTS.len(), Vec::new);
@@ -99,7 +109,7 @@ impl Panel {
         for (place, expert) in self.experts.iter().enumerate() {
             raw[place].clear();
             raw[place].resize(self.labels, 0.0);
-            if let Some(expert) = expert {
+            if let Some(expert) = expert.as_ref().filter(|_| !skipped[place]) {
                 expert.score(&input, &mut scratches[place], &mut raw[place]);
             }
             scores[1 + place].clone_from(&raw[place]);
@@ -137,7 +147,9 @@ impl Panel {
         let input = Input { row, point: &opinions.point, window: &self.window };
         let mut own = vec![0.0; effects.len()];
         for (place, &weight) in mixer.weights()[1..].iter().enumerate() {
-            let Some(expert) = &self.experts[place] else { continue };
+            let (Some(expert), false) = (&self.experts[place], opinions.skipped[place]) else {
+                continue;
+            };
             own.fill(0.0);
             expert.explain(&input, &mut opinions.scratches[place], contrast, &mut own);
             // Where the margin was cut off, the effects shrink to match.

@@ -44,7 +44,7 @@ impl PublishedExperts {
 
     /// Turns the rule's answer in `prediction` into that of the whole model.
     pub fn advise(&self, row: Row, opinions: &mut Opinions, prediction: &mut Prediction) {
-        self.panel.consult(row, prediction, opinions);
+        self.panel.consult(row, prediction, |_| false, opinions);
         Panel::advise(&self.mixer, opinions, prediction);
     }
 

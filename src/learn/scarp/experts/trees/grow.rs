@@ -2,6 +2,8 @@
 
 use std::iter::zip;
 
+use multiversion::multiversion;
+
 use super::bins::{BINS, Bins, MISSING_BIN};
 use super::tree::{Node, Tree, UNIT, bit_set};
 
@@ -176,20 +178,30 @@ impl<'a> Grower<'a> {
 }
 
 /// The best prefix of `order`, if its merit is above `to_beat`: the merit, its length and its sums.
+#[multiversion(targets("x86_64+avx2"))]
 fn best_cut(
     histogram: &[Sums],
     order: &[usize],
     total: Sums,
-    mut to_beat: f32,
+    to_beat: f32,
 ) -> Option<(f32, usize, Sums)> {
-    let (mut low, mut best) = ([0.0; 2], None);
-    for (place, &bin) in order.iter().enumerate() {
+    // The sums come first, so that the divisions can run several at a time.
+    let (mut gradients, mut curvatures, mut low) = ([0.0; BINS], [0.0; BINS], [0.0; 2]);
+    for ((gradient, curvature), &bin) in zip(zip(&mut gradients, &mut curvatures), order) {
         low = plus(low, histogram[bin]);
-        let high = minus(total, low);
-        let merit = merit(low) + merit(high);
-        if merit > to_beat && low[1].min(high[1]) >= MIN_CURVATURE {
-            (to_beat, best) = (merit, Some((merit, place + 1, low)));
-        }
+        [*gradient, *curvature] = low;
     }
-    best
+    let mut merits = [0.0; BINS];
+    let merits = &mut merits[..order.len()];
+    for (both, (&gradient, &curvature)) in zip(&mut *merits, zip(&gradients, &curvatures)) {
+        let (low, high) = ([gradient, curvature], minus(total, [gradient, curvature]));
+        let is_allowed = (low[1] >= MIN_CURVATURE) & (high[1] >= MIN_CURVATURE);
+        let sum = merit(low) + merit(high);
+        *both = if is_allowed { sum } else { 0.0 };
+    }
+    // Floats that are not negative are ordered as their bits are.
+    let best = merits.iter().map(|merit| merit.to_bits() as i32).max()? as u32;
+    (f32::from_bits(best) > to_beat).then_some(())?;
+    let place = merits.iter().position(|merit| merit.to_bits() == best)?;
+    Some((merits[place], place + 1, [gradients[place], curvatures[place]]))
 }

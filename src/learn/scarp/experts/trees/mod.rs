@@ -175,7 +175,8 @@ impl Expert for Trees {
         cells.clear();
         self.bins.append(input.row, cells);
         let mut sums = [0; MAX_LABELS];
-        self.trees.iter().for_each(|tree| sums[usize::from(tree.label)] += tree.value(cells));
+        let (older, newer) = self.trees.as_slices();
+        [older, newer].into_iter().for_each(|trees| Tree::add_all(trees, cells, &mut sums));
         for ((score, bias), sum) in zip(zip(scores, &self.biases), sums) {
             *score = bias + sum as f32 / UNIT;
         }

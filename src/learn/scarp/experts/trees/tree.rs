@@ -1,5 +1,7 @@
 //! One regression tree over binned fields.
 
+use std::iter::zip;
+
 use serde::{Deserialize, Serialize};
 
 use super::bins::BINS;
@@ -8,6 +10,8 @@ use super::bins::BINS;
 /// order, so scores that are worked out again after a restore are the same.
 pub const UNIT: f32 = 4096.0;
 pub const MAX_DEPTH: u8 = 8;
+/// So many walks down a tree go together, so that their loads overlap.
+const TOGETHER: usize = 8;
 
 /// A leaf is its own low child, and sends every bin there.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -26,12 +30,12 @@ impl Node {
         Self { high: [0; BINS / 64], field: 0, low: index as u16, value }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn goes_high(&self, bin: u8) -> bool {
         self.high[usize::from(bin >> 6 & 1)] >> (bin & 63) & 1 == 1
     }
 
-    #[inline]
+    #[inline(always)]
     fn child(&self, cells: &[u8]) -> usize {
         usize::from(self.low) + usize::from(self.goes_high(cells[usize::from(self.field)]))
     }
@@ -53,27 +57,37 @@ pub struct Tree {
 }
 
 impl Tree {
-    /// Every record takes as many steps as the deepest, which avoids a branch that is hard to predict.
-    #[inline]
-    pub fn value(&self, cells: &[u8]) -> i32 {
-        let leaf = (0..self.depth).fold(0, |at, _| self.nodes[at].child(cells));
-        self.nodes[leaf].value.into()
+    /// Adds each tree's value for one row to the sum of that tree's label.
+    ///
+    /// Every walk takes as many steps as the deepest, which avoids a branch that is hard to predict.
+    pub fn add_all(trees: &[Self], cells: &[u8], sums: &mut [i32]) {
+        for trees in trees.chunks(TOGETHER) {
+            let mut places = [0; TOGETHER];
+            for _ in 0..trees.iter().map(|tree| tree.depth).max().unwrap_or(0) {
+                zip(&mut places, trees).for_each(|(at, tree)| *at = tree.nodes[*at].child(cells));
+            }
+            for (at, tree) in zip(places, trees) {
+                sums[usize::from(tree.label)] += i32::from(tree.nodes[at].value);
+            }
+        }
     }
 
     /// Adds `sign` times its value to the score of each of the rows in `cells`.
     pub fn add_to(&self, scores: &mut [i32], cells: &[u8], fields: usize, sign: i32) {
-        // Several rows go down together, so that their loads overlap.
-        const TOGETHER: usize = 8;
-        for (scores, cells) in scores.chunks_mut(TOGETHER).zip(cells.chunks(TOGETHER * fields)) {
+        let (blocks, rest) = scores.as_chunks_mut::<TOGETHER>();
+        let (in_blocks, in_rest) = cells.split_at(blocks.len() * TOGETHER * fields);
+        let nodes = &self.nodes[..];
+        for (scores, cells) in zip(blocks, in_blocks.chunks_exact(TOGETHER * fields)) {
+            let rows: [_; TOGETHER] = std::array::from_fn(|row| &cells[row * fields..][..fields]);
             let mut places = [0; TOGETHER];
             for _ in 0..self.depth {
-                for (at, row) in places.iter_mut().zip(cells.chunks_exact(fields)) {
-                    *at = self.nodes[*at].child(row);
-                }
+                zip(&mut places, rows).for_each(|(at, row)| *at = nodes[*at].child(row));
             }
-            for (score, at) in scores.iter_mut().zip(places) {
-                *score += sign * i32::from(self.nodes[at].value);
-            }
+            zip(scores, places).for_each(|(score, at)| *score += sign * i32::from(nodes[at].value));
+        }
+        for (score, row) in zip(rest, in_rest.chunks_exact(fields)) {
+            let leaf = (0..self.depth).fold(0, |at, _| nodes[at].child(row));
+            *score += sign * i32::from(nodes[leaf].value);
         }
     }
 
