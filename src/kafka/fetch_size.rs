@@ -20,14 +20,16 @@ pub struct FetchSize {
     max: usize,
     /// The messages since the queue was last measured, and their bytes.
     unmeasured: (usize, usize),
-    /// The longest that the queue has been since the last review, in messages and in bytes.
+    /// The messages since the last verdict, and the longest that the queue has been meanwhile, in
+    /// messages and in bytes.
+    read: usize,
     peak: (usize, usize),
 }
 
 impl FetchSize {
     pub fn new(link: Link) -> Self {
-        let max = if link == Link::Slow { 1 << 20 } else { 256 << 10 };
-        Self { bytes: FIRST, max, unmeasured: (0, 0), peak: (0, 0) }
+        let max = if link == Link::Slow { 512 << 10 } else { 256 << 10 };
+        Self { bytes: FIRST, max, unmeasured: (0, 0), read: 0, peak: (0, 0) }
     }
 
     /// Counts a message that was read. `queued` gives the number of those that wait behind it.
@@ -37,13 +39,18 @@ impl FetchSize {
         if bytes >= MEASURE_EVERY {
             let length = queued() + count;
             self.peak = (self.peak.0.max(length), self.peak.1.max(length * (bytes / count)));
-            self.unmeasured = (0, 0);
+            (self.read, self.unmeasured) = (self.read + count, (0, 0));
         }
     }
 
     /// Returns true if it has changed the size. `backlog` is how many offsets wait to be read.
     pub fn review(&mut self, backlog: usize) -> bool {
-        let (length, memory) = std::mem::take(&mut self.peak);
+        let (length, memory) = self.peak;
+        // Until then it may have seen only the tail of one fetch, which would pass for a small one.
+        if self.read < 2 * length && memory <= 2 * BUDGET {
+            return false;
+        }
+        (self.read, self.peak) = (0, (0, 0));
         let Some(fitting) = (self.bytes * BUDGET).checked_div(memory) else { return false };
         let next = fitting.clamp(MIN, self.max).min(self.bytes * 16);
         // Only with a backlog are the fetches full, so that they show what a larger one would take.
@@ -74,7 +81,21 @@ mod tests {
     fn fetches_grow_only_under_a_backlog_and_further_on_a_slow_link() {
         assert_eq!(settled(&mut FetchSize::new(Link::Slow), 200, 3, 0), FIRST);
         assert_eq!(settled(&mut FetchSize::new(Link::Fast), 200, 3, 1_000_000), 256 << 10);
-        assert_eq!(settled(&mut FetchSize::new(Link::Slow), 200, 3, 1_000_000), 1 << 20);
+        assert_eq!(settled(&mut FetchSize::new(Link::Slow), 200, 3, 1_000_000), 512 << 10);
+    }
+
+    #[test]
+    fn a_fetch_that_is_read_over_several_reviews_is_not_judged_by_its_tail() {
+        let size = &mut FetchSize::new(Link::Fast);
+        for _ in 0..20 {
+            for behind in (0..size.bytes * 800 / 20_000).rev() {
+                size.count(20_000, || behind);
+                if behind % 50 == 20 || behind == 0 {
+                    size.review(1_000_000);
+                }
+                assert!(size.bytes * 800 <= BUDGET, "{}", size.bytes);
+            }
+        }
     }
 
     #[test]
@@ -82,7 +103,7 @@ mod tests {
         for (message, ratio) in [(20_000, 800), (4 << 20, 4700)] {
             let size = &mut FetchSize::new(Link::Slow);
             assert!(settled(size, message, ratio, 1_000_000) * ratio <= 2 * BUDGET);
-            assert_eq!(settled(size, 200, 3, 1_000_000), 1 << 20);
+            assert_eq!(settled(size, 200, 3, 1_000_000), 512 << 10);
             assert!(settled(size, message, ratio, 1_000_000) * ratio <= 2 * BUDGET);
         }
     }

@@ -11,6 +11,7 @@ use rdkafka::error::{KafkaError, KafkaResult};
 
 use super::client::Reader;
 use super::committer::Committer;
+use super::describe::Link;
 use super::errors::is_serious;
 use super::fetcher::Fetcher;
 use super::inspector::{read_headers, view};
@@ -33,6 +34,7 @@ pub struct KafkaTransport {
     cluster: Cluster,
     role: Role,
     heartbeat: Heartbeat,
+    link: Link,
     kept_headers: Vec<String>,
     /// The wall clock is read once, and then advanced by the monotonic clock.
     epoch: (Instant, Timestamp),
@@ -41,7 +43,7 @@ pub struct KafkaTransport {
     swept: Instant,
     labels: Option<LabelFeed>,
     /// Set if there is a registry.
-    gate: Option<SchemaGate>,
+    gate: Option<Box<SchemaGate>>,
     committer: Committer,
     fetcher: Fetcher,
     /// This consumer subscribes to all the role's inputs, and fetches nothing.
@@ -87,12 +89,13 @@ impl KafkaTransport {
             cluster: cluster.clone(),
             role,
             heartbeat,
+            link,
             kept_headers: kept_headers.to_vec(),
             epoch: (Instant::now(), SystemTime::now().into()),
             membership: None,
             swept: Instant::now(),
             labels: labels.transpose()?,
-            gate: cluster.registry.clone().map(SchemaGate::new),
+            gate: cluster.registry.clone().map(SchemaGate::new).map(Box::new),
             committer,
             fetcher,
             member,
@@ -105,6 +108,10 @@ impl KafkaTransport {
             self.cluster.inputs(self.role).iter().map(|&t| self.cluster.name(t)).collect();
         let doing = format!("read {} as {}", names.join(" and "), self.cluster.group(self.role));
         self.member.context().context.fault(&doing, error)
+    }
+
+    fn fetch(&mut self, wait: Duration, visit: &mut dyn FnMut(&Message)) -> Result<Polled, Fault> {
+        self.try_poll(wait, visit).map_err(|error| self.read_fault(&error))
     }
 
     fn try_poll(&mut self, wait: Duration, visit: &mut dyn FnMut(&Message)) -> KafkaResult<Polled> {
@@ -194,15 +201,9 @@ impl Transport for KafkaTransport {
     }
 
     fn poll(&mut self, wait: Duration, visit: &mut dyn FnMut(&Message)) -> Result<Polled, Fault> {
-        let mut gate = self.gate.take();
-        let mut fetch = |visit: &mut dyn FnMut(&Message)| {
-            self.try_poll(wait, visit).map_err(|error| self.read_fault(&error))
-        };
-        let polled = match &mut gate {
-            Some(gate) => gate.poll(wait, visit, fetch),
-            None => fetch(visit),
-        };
-        self.gate = gate;
+        let Some(mut gate) = self.gate.take() else { return self.fetch(wait, visit) };
+        let polled = gate.poll(wait, visit, |visit| self.fetch(wait, visit));
+        self.gate = Some(gate);
         polled
     }
 
@@ -213,7 +214,7 @@ impl Transport for KafkaTransport {
     }
 
     fn positions(&mut self) -> Result<Vec<(Partition, i64)>, Fault> {
-        if self.gate.as_ref().is_some_and(SchemaGate::is_holding) {
+        if self.gate.as_ref().is_some_and(|gate| gate.is_holding()) {
             self.heartbeat.beat();
             return Ok(Vec::new());
         }
@@ -228,6 +229,14 @@ impl Transport for KafkaTransport {
         match &self.labels {
             Some(feed) if topic == Topic::Labels => feed.last_known_end(index),
             _ => self.fetcher.last_known_end(index),
+        }
+    }
+
+    fn max_batch_bytes(&self) -> usize {
+        match self.link {
+            // This fills three rounds of Produce requests.
+            Link::Fast => 1_350_000,
+            Link::Slow => 6 << 20,
         }
     }
 

@@ -114,6 +114,9 @@ pub trait Transport {
     /// The end of an assigned partition as of its last fetch. It makes no request.
     fn last_known_end(&self, partition: Partition) -> Option<i64>;
 
+    /// The most output that a batch should have. It is larger where a transaction takes longer.
+    fn max_batch_bytes(&self) -> usize;
+
     /// Starts to write the batch with [`Batch::write`], and returns without waiting for that.
     fn submit(&mut self, batch: Batch);
 

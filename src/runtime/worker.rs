@@ -30,10 +30,9 @@ const MAX_QUIET: Duration = Duration::from_secs(5);
 const GLANCE: Duration = Duration::from_millis(5);
 /// How often a long restore says how far it is.
 const RESTORE_NOTICE: Duration = Duration::from_secs(10);
-/// A batch with this much output does not linger.
+/// A batch with this much output does not linger, even if it may grow further.
 const FULL_BYTES: usize = 2 << 20;
-/// The range of [`Worker::batch_limit`].
-const MAX_BYTES: usize = 6 << 20;
+/// The least that [`Worker::batch_limit`] falls to.
 const MIN_BYTES: usize = 64 << 10;
 
 /// A partition that is assigned to this worker.
@@ -99,7 +98,7 @@ impl Worker {
             outbox: Outbox::default(),
             spare: Outbox::default(),
             in_flight: None,
-            batch_limit: MAX_BYTES,
+            batch_limit: usize::MAX,
             deadline: Timestamp::MIN,
             latest_deadline: Timestamp::MIN,
             max_quiet: plan.perturb.max_wait.clamp(IDLE, MAX_QUIET),
@@ -222,6 +221,7 @@ impl Worker {
         partitions: &[Partition],
     ) -> Result<(), Fault> {
         self.release();
+        self.batch_limit = self.batch_limit.min(transport.max_batch_bytes());
         self.enter(State::Restoring);
         (self.observe)(Event::Assigned(partitions.to_vec()));
         let now = transport.now();
@@ -296,7 +296,7 @@ impl Worker {
         (self.observe)(Event::Delivered(ages.collect()));
         (self.observe)(Event::Committed(took));
         self.in_flight.take().into_iter().flatten().for_each(&mut self.observe);
-        self.batch_limit = MAX_BYTES.min(self.batch_limit + self.batch_limit / 8);
+        self.batch_limit = transport.max_batch_bytes().min(self.batch_limit + self.batch_limit / 8);
         outbox.clear();
         self.spare = outbox;
         Ok(())

@@ -125,6 +125,10 @@ impl Lookup for Session {
 }
 
 impl Transport for Session {
+    fn max_batch_bytes(&self) -> usize {
+        6 << 20
+    }
+
     fn lookup(&mut self) -> &mut dyn Lookup {
         self
     }
