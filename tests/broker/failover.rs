@@ -42,7 +42,7 @@ fn feeding<'a>(app: &'a App, stream: &'a mut Stream) -> Box<dyn FnMut() + Send +
 }
 
 #[test]
-#[ignore = "takes a quarter of an hour: run make failover"]
+#[ignore = "takes over half an hour on two cores: run make failover"]
 fn no_loop_of_eight_applications_hangs_while_brokers_are_killed() {
     let cluster = OwnBroker::with(&[("NODES", "3")], "");
     let app = |number| loans_on(Kafka::at(&cluster.address), &format!("eight{number}"));
@@ -81,11 +81,7 @@ fn no_loop_of_eight_applications_hangs_while_brokers_are_killed() {
 #[test]
 #[ignore = "takes some minutes: run make failover"]
 fn the_pause_at_the_loss_of_a_broker_is_measured_beside_a_plain_producers() {
-    // Kafka's own topics stay on two brokers, so that a fault can spare the coordinators.
-    let internal = "offsets.topic.num.partitions=1\noffsets.topic.replication.factor=1\n\
-                    transaction.state.log.num.partitions=1\n\
-                    transaction.state.log.replication.factor=1\ntransaction.state.log.min.isr=1\n";
-    let cluster = OwnBroker::with(&[("NODES", "3")], internal);
+    let cluster = OwnBroker::three_with_one_to_spare(&[]);
     let kafka = Kafka::at(&cluster.address);
     loans_on(Kafka::at(&cluster.address), "first").0.run_through();
     let busy = ["__consumer_offsets", "__transaction_state"].map(|it| kafka.replicas(it)[0][0]);

@@ -119,6 +119,10 @@ struct Outcome {
 
 fn soak(name: &str, seed: u64, blows: &[Blow], records: u64, storm: Storm) -> Outcome {
     let (mut app, mut stream) = loans(&format!("soak-{name}-{seed}"));
+    if app.kafka.brokers() > 1 {
+        // Some hundred idle consumers would otherwise keep the brokers busy.
+        app.set(r#"kafka.properties={ "fetch.wait.max.ms" = "500" }"#);
+    }
     let (mut windows, mut roles, mut least) = (Windows::Block(10), &["perturb,learn"; 3][..], 1);
     if matches!(name, "block" | "late") {
         roles = &["perturb,learn,decide"; 3];
@@ -153,7 +157,12 @@ fn soak(name: &str, seed: u64, blows: &[Blow], records: u64, storm: Storm) -> Ou
     };
     (0..least).for_each(|place| trial.start(place));
     trial.instances.values().for_each(Instance::await_ready);
-    blows.iter().for_each(|&blow| trial.strike(blow, records));
+    for (&blow, count) in blows.iter().zip(1..) {
+        trial.strike(blow, records);
+        if count % 10 == 0 {
+            println!("{}: {count} of {} faults", trial.app.id, blows.len());
+        }
+    }
     storm.await_calm();
 
     let Trial { app, stream, instances, restarts, rebalances, pin_changes, .. } = trial;

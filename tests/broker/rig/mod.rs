@@ -29,7 +29,8 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
         assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
-        pause(50);
+        // Many tests that ask the brokers often would keep a small machine busy.
+        pause((began.elapsed().as_millis() as u64 / 10).clamp(50, 500));
     }
 }
 
