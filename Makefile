@@ -27,7 +27,7 @@ demo: ## Run the demo; needs no broker and no Java
 	cargo run --release $(CARGO_FLAGS) -- demo --records 50000
 
 # The broker's tests mostly wait, so more of them run at once than a small machine has cores.
-test: test-build ## Run every test, with a real Kafka for those that need one
+test: test-build ## Run the tests, with a real Kafka for those that need one; the long ones have targets of their own
 	scripts/kafka with cargo test $(CARGO_FLAGS) --no-fail-fast -- --include-ignored --test-threads=4 --skip older_binary --skip failover::
 
 test-build:
