@@ -14,7 +14,7 @@ use scarpd::runtime::{Role, Topic};
 use crate::trial::{TIMEOUT, commit, flush};
 
 const INTERVAL: Duration = Duration::from_millis(100);
-/// In a transaction, as in the daemon.
+/// In a transaction. The daemon's are smaller, to save memory.
 const MAX_BYTES: usize = 2 << 20;
 
 pub fn run(cluster: &Cluster) -> Result<()> {

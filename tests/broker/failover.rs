@@ -42,7 +42,7 @@ fn feeding<'a>(app: &'a App, stream: &'a mut Stream) -> Box<dyn FnMut() + Send +
 }
 
 #[test]
-#[ignore = "takes over half an hour on two cores: run make failover"]
+#[ignore = "takes 25 minutes on two cores: run make failover"]
 fn no_loop_of_eight_applications_hangs_while_brokers_are_killed() {
     let cluster = OwnBroker::with(&[("NODES", "3")], "");
     let app = |number| loans_on(Kafka::at(&cluster.address), &format!("eight{number}"));
