@@ -40,6 +40,8 @@ pub struct KafkaTransport {
     epoch: (Instant, Timestamp),
     /// The group's generation at the time of the assignment, while there is one.
     membership: Option<Arc<ConsumerGroupMetadata>>,
+    /// When the member began to wait for its last assignment.
+    joining_since: Instant,
     swept: Instant,
     labels: Option<LabelFeed>,
     /// Set if there is a registry.
@@ -93,6 +95,7 @@ impl KafkaTransport {
             kept_headers: kept_headers.to_vec(),
             epoch: (Instant::now(), SystemTime::now().into()),
             membership: None,
+            joining_since: Instant::now(),
             swept: Instant::now(),
             labels: labels.transpose()?,
             gate: cluster.registry.clone().map(SchemaGate::new).map(Box::new),
@@ -111,7 +114,25 @@ impl KafkaTransport {
     }
 
     fn fetch(&mut self, wait: Duration, visit: &mut dyn FnMut(&Message)) -> Result<Polled, Fault> {
+        if self.membership.is_none() {
+            self.enforce_join_deadline()?;
+        }
         self.try_poll(wait, visit).map_err(|error| self.read_fault(&error))
+    }
+
+    /// librdkafka has no timeout on some steps of a join, and can stay in one when a broker is lost.
+    fn enforce_join_deadline(&self) -> Result<(), Fault> {
+        let patience = self.cluster.read_patience();
+        if self.joining_since.elapsed() < patience {
+            return Ok(());
+        }
+        let why = self.member.context().context.explanation();
+        Err(Fault::Retriable(format!(
+            "the group {} has not finished its rebalance in {} s: {}",
+            self.cluster.group(self.role),
+            patience.as_secs(),
+            why.as_deref().unwrap_or("it may be waiting for another member")
+        )))
     }
 
     fn try_poll(&mut self, wait: Duration, visit: &mut dyn FnMut(&Message)) -> KafkaResult<Polled> {
@@ -168,7 +189,7 @@ impl KafkaTransport {
             Some(Change::Revoked) => {
                 // The next generation would refuse the running transaction's offsets.
                 self.committer.wait();
-                self.membership = None;
+                (self.membership, self.joining_since) = (None, Instant::now());
                 self.read_from(&[])?;
                 self.member.unassign()?;
                 Some(Polled::Revoked)

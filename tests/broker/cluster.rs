@@ -148,6 +148,23 @@ fn another_producers_open_transaction_is_no_lag_and_its_records_get_a_latency() 
 
 #[test]
 #[ignore = "needs a real broker: run make test"]
+fn a_join_that_does_not_end_is_given_up_and_made_again() {
+    let (mut app, mut stream) = loans("stalled");
+    app.set("kafka.properties.transaction.timeout.ms=10000");
+    let stalling = app.kafka.stall_group(&app.name("perturb"), &app.name("raw"));
+    stream.feed(&app, 300);
+    let instance = app.start("one");
+    instance.await_log("has not finished its rebalance in 35 s");
+    assert_says(&instance.get("/readyz").1, &[&app.name("perturb"), "another member"]);
+    drop(stalling);
+    stream.finish(&app);
+    app.settle();
+    instance.stop();
+    assert_promises(&app, Windows::Block(10));
+}
+
+#[test]
+#[ignore = "needs a real broker: run make test"]
 fn a_single_replica_is_warned_of_only_from_kafka_4_3_on() {
     let version = std::env::var("SCARPD_KAFKA_VERSION").unwrap_or_default();
     let number = |part: &str| part.parse::<u32>().unwrap_or(0);

@@ -100,6 +100,17 @@ impl Kafka {
         consumer(&self.address, group, Isolation::Uncommitted)
     }
 
+    /// Joins the group, and then holds up its next rebalance until it is dropped.
+    pub fn stall_group(&self, group: &str, topic: &str) -> BaseConsumer {
+        let member = consumer(&self.address, group, Isolation::Committed);
+        member.subscribe(&[topic]).unwrap();
+        wait_until("the member has its partitions", || {
+            member.poll(Duration::from_millis(100));
+            member.assignment().unwrap().count() > 0
+        });
+        member
+    }
+
     pub fn brokers(&self) -> i32 {
         self.address.split(',').count() as i32
     }
