@@ -12,6 +12,7 @@ use super::terminal::{heading, paragraph, table, warn};
 use crate::lab::tables;
 use crate::lab::wording::{count, decimals, percent, steers};
 use crate::model::{ModelId, Snapshot};
+use crate::perturb::MethodKind;
 use crate::review::to_sql;
 use crate::runtime::Published;
 use crate::runtime::pins::Action;
@@ -140,6 +141,9 @@ fn show(snapshot: &Snapshot) -> String {
             decimals(score("average_precision"), 3),
             decimals(score("log_loss"), 4)
         )));
+    }
+    if snapshot.perturbation["method"] == MethodKind::Synthesize.as_str() {
+        parts.push(paragraph("The scores and rates are those of the synthetic records."));
     }
     let rows = tables::rules(snapshot);
     let figures = 0..rows[0].len() - 2;
