@@ -44,6 +44,14 @@ public class DelayProxy {
 
     static void relay(Socket from, Socket to, long delay) throws IOException {
         to.setTcpNoDelay(true);
+        if (delay == 0) {
+            start(() -> {
+                try (from; to) {
+                    from.getInputStream().transferTo(to.getOutputStream());
+                }
+            });
+            return;
+        }
         BlockingQueue<Chunk> onTheWay = new ArrayBlockingQueue<>(1024);
         Thread reader = start(() -> {
             byte[] buffer = new byte[1 << 17];

@@ -2,6 +2,7 @@
 //! briefly, and `make soak` at length on three brokers, which are killed, frozen and cut off too.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use rand::{RngExt, SeedableRng};
@@ -11,7 +12,7 @@ use rustix::process::Signal;
 use crate::rig::checker::{Windows, assert_promises};
 use crate::rig::decisions::{assert_models_give_them_again, visit_each_decided_once};
 use crate::rig::stream::{Stream, loans};
-use crate::rig::{App, Instance, Isolation, Storm, pause};
+use crate::rig::{App, Instance, Isolation, Kafka, Storm, pause};
 
 #[derive(Clone, Copy)]
 enum Blow {
@@ -23,16 +24,18 @@ enum Blow {
 
 /// Several run side by side, since each spends most of its time waiting out a session timeout.
 struct Trial {
+    /// These come first, so that a failure can print their logs before the folder is removed.
+    instances: BTreeMap<usize, Instance>,
     app: App,
     stream: Stream,
     /// The roles of each place that an instance can take.
     roles: &'static [&'static str],
     /// The instances in the first so many places are never scaled away.
     least: usize,
-    instances: BTreeMap<usize, Instance>,
     dice: ChaCha8Rng,
     /// Seconds from each restart until every partition had caught up.
     restarts: Vec<f64>,
+    kills: usize,
     rebalances: usize,
     /// How many pins, unpins and rollbacks were made.
     pin_changes: usize,
@@ -44,7 +47,8 @@ impl Trial {
         self.instances.insert(place, instance);
     }
 
-    fn strike(&mut self, blow: Blow, records: u64) {
+    /// Unless it `settles`, the next blow can meet a rebalance, a restore or a backlog.
+    fn strike(&mut self, blow: Blow, records: u64, settles: bool) {
         let places: Vec<usize> = self.instances.keys().copied().collect();
         let place = match blow {
             Blow::Scale => self.dice.random_range(self.least..self.roles.len()),
@@ -95,13 +99,18 @@ impl Trial {
                 self.instances[&place].await_ready();
             }
         }
-        self.stream.feed(&self.app, 100);
-        self.app.settle();
-        if decides {
-            self.app.settle_decider();
+        if settles {
+            self.stream.feed(&self.app, 100);
+            self.app.settle();
+            if decides {
+                self.app.settle_decider();
+            }
         }
         match blow {
-            Blow::Kill => self.restarts.push(began.elapsed().as_secs_f64()),
+            Blow::Kill => {
+                self.kills += 1;
+                self.restarts.extend(settles.then(|| began.elapsed().as_secs_f64()));
+            }
             Blow::Scale | Blow::Freeze => self.rebalances += 1,
         }
         self.instances.values_mut().for_each(Instance::assert_running);
@@ -111,13 +120,20 @@ impl Trial {
 struct Outcome {
     records: u64,
     restarts: Vec<f64>,
+    kills: usize,
     rebalances: usize,
     aborted: usize,
     decisions: usize,
     pin_changes: usize,
 }
 
-fn soak(name: &str, seed: u64, blows: &[Blow], records: u64, storm: Storm) -> Outcome {
+fn soak(
+    name: &str,
+    seed: u64,
+    blows: impl Iterator<Item = (Blow, bool)>,
+    records: u64,
+    storm: Storm,
+) -> Outcome {
     let (mut app, mut stream) = loans(&format!("soak-{name}-{seed}"));
     if app.kafka.brokers() > 1 {
         // Some hundred idle consumers would otherwise keep the brokers busy.
@@ -152,22 +168,21 @@ fn soak(name: &str, seed: u64, blows: &[Blow], records: u64, storm: Storm) -> Ou
         instances,
         dice,
         restarts: Vec::new(),
+        kills: 0,
         rebalances: 0,
         pin_changes: 0,
     };
     (0..least).for_each(|place| trial.start(place));
     trial.instances.values().for_each(Instance::await_ready);
-    for (&blow, count) in blows.iter().zip(1..) {
-        trial.strike(blow, records);
-        if count % 10 == 0 {
-            println!("{}: {count} of {} faults", trial.app.id, blows.len());
-        }
-    }
+    blows.for_each(|(blow, settles)| trial.strike(blow, records, settles));
     storm.await_calm();
 
-    let Trial { app, stream, instances, restarts, rebalances, pin_changes, .. } = trial;
+    let Trial { app, stream, instances, restarts, kills, rebalances, pin_changes, .. } = trial;
     stream.finish(&app);
     app.settle();
+    if roles[0].contains("decide") {
+        app.settle_decider();
+    }
     instances.into_values().for_each(|instance| _ = instance.stop());
     assert_eq!(app.kafka.ends(&app.name("raw")).unwrap().iter().sum::<i64>(), stream.sent as i64);
     let mut topics = assert_promises(&app, windows);
@@ -186,6 +201,7 @@ fn soak(name: &str, seed: u64, blows: &[Blow], records: u64, storm: Storm) -> Ou
     Outcome {
         records: stream.sent,
         restarts,
+        kills,
         rebalances,
         aborted: topics.outputs() - committed,
         decisions,
@@ -199,27 +215,36 @@ fn nothing_is_lost_or_repeated_under_random_kills_freezes_and_rebalances() {
     use Blow::{Freeze, Kill, Scale};
     let is_long = std::env::var("SCARPD_SOAK").is_ok_and(|length| length == "long");
     let seed = std::env::var("SCARPD_SEED").map_or(1, |seed| seed.parse::<u64>().unwrap());
-    let rounds = std::env::var("SCARPD_SOAK_ROUNDS").map_or(5, |rounds| rounds.parse().unwrap());
-    let (blows, records) = match is_long {
-        true => (
-            [[Kill, Kill, Scale].repeat(5), vec![Kill, Kill, Kill, Freeze]].concat().repeat(rounds),
-            2500,
-        ),
-        false => (vec![Kill, Scale, Kill, Scale], 2000),
+    let faults = std::env::var("SCARPD_SOAK_FAULTS").map_or(1000, |count| count.parse().unwrap());
+    let (round, most, burst, records) = match is_long {
+        true => ([[Kill, Kill, Scale].repeat(3), vec![Kill, Freeze]].concat(), usize::MAX, 4, 600),
+        false => (vec![Kill, Scale], 4, 1, 2000),
+    };
+    // The applications share the faults, so that the run does not wait for its slowest.
+    let struck = AtomicUsize::new(0);
+    let is_due = |_: &Blow| {
+        let count = struck.fetch_add(1, Ordering::Relaxed) + 1;
+        if count.is_multiple_of(50) {
+            println!("{count} of {faults} faults");
+        }
+        count <= faults
     };
     let (storm, broker_faults) = Storm::start(seed);
     let outcomes: Vec<_> = std::thread::scope(|scope| {
-        let names = ["block", "sliding", "apart", "late", "drawn", "drawn-late"]
-            .repeat(if is_long { 2 } else { 1 });
+        let names = ["block", "sliding", "apart", "late", "drawn", "drawn-late"];
         let start = |(name, seed)| {
-            let (blows, storm) = (&blows, storm.clone());
+            let blows = round.iter().copied().cycle().take(most).take_while(&is_due);
+            let blows = blows.zip((0_usize..).map(move |count| count.is_multiple_of(burst)));
+            let storm = storm.clone();
             scope.spawn(move || soak(name, seed, blows, records, storm))
         };
         let trials: Vec<_> = names.into_iter().zip(seed * 16..).map(start).collect();
         drop(storm);
         trials.into_iter().map(|trial| trial.join().unwrap()).collect()
     });
-    println!("{} kills, freezes and cuts of brokers", broker_faults.join().unwrap());
+    let broker_faults = broker_faults.join().unwrap();
+    assert!(broker_faults >= 3 || !is_long || Kafka::shared().brokers() == 1, "too short a run");
+    println!("{broker_faults} kills, freezes and cuts of brokers");
     let mut restarts: Vec<f64> = outcomes.iter().flat_map(|one| one.restarts.clone()).collect();
     restarts.sort_by(f64::total_cmp);
     println!(
@@ -227,7 +252,7 @@ fn nothing_is_lost_or_repeated_under_random_kills_freezes_and_rebalances() {
          {} decisions through {} pins, unpins and rollbacks: none lost, none twice\n\
          from a restart until every partition has caught up: median {:.1} s, worst {:.1} s",
         outcomes.iter().map(|one| one.records).sum::<u64>(),
-        restarts.len(),
+        outcomes.iter().map(|one| one.kills).sum::<usize>(),
         outcomes.iter().map(|one| one.rebalances).sum::<usize>(),
         outcomes.iter().map(|one| one.aborted).sum::<usize>(),
         outcomes.iter().map(|one| one.decisions).sum::<usize>(),

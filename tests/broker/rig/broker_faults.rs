@@ -25,7 +25,7 @@ impl Storm {
             let (_raging, kafka) = (raging.lock(), Kafka::shared());
             let (mut dice, mut count) = (ChaCha8Rng::seed_from_u64(seed), 0);
             while kafka.brokers() > 1 && wanted.strong_count() > 0 {
-                pause(dice.random_range(10_000..30_000));
+                pause(if count == 0 { 10_000 } else { dice.random_range(40_000..100_000) });
                 let cluster = PathBuf::from(std::env::var("SCARPD_TEST_CLUSTER").unwrap());
                 let node = &cluster.join(dice.random_range(1..=kafka.brokers()).to_string());
                 let (fault, cure) =
