@@ -14,12 +14,11 @@ use openssl::sha::sha256;
 use openssl::sign::Signer;
 use serde_json::Value;
 
-use super::token::Token;
 use crate::kafka::http::{self, HttpError, encoded};
 
 const LIFETIME: Duration = Duration::from_secs(900);
 /// A token is replaced sooner than it expires, since the credentials behind it may expire first.
-const USED_FOR: Duration = Duration::from_secs(240);
+pub const USED_FOR: Duration = Duration::from_secs(240);
 
 struct Credentials {
     key_id: String,
@@ -27,12 +26,12 @@ struct Credentials {
     session_token: Option<String>,
 }
 
-pub fn token(region: &str) -> Result<Token, String> {
+pub fn token(region: &str) -> Result<String, String> {
     let credentials = Credentials::find(region, |name| var(name).ok())
         .map_err(|problem| format!("cannot get AWS credentials: {problem}"))?;
     let url = connect_url(region, &credentials, Timestamp::now()).map_err(|it| it.to_string())?;
     let agent = concat!("&User-Agent=scarpd%2F", env!("CARGO_PKG_VERSION"));
-    Token::new(&URL_SAFE_NO_PAD.encode(url + agent), Some(USED_FOR))
+    Ok(URL_SAFE_NO_PAD.encode(url + agent))
 }
 
 impl Credentials {

@@ -39,7 +39,9 @@ impl Token {
                     .map_err(|problem| format!("cannot use {file:?}: {problem}"))
             }
             #[cfg(any(feature = "msk-iam", test))]
-            OAuthSettings { aws_region: Some(region), .. } => super::msk::token(region),
+            OAuthSettings { aws_region: Some(region), .. } => {
+                Self::new(&super::msk::token(region)?, Some(super::msk::USED_FOR))
+            }
             _ => Err("[kafka.oauth] names no source of tokens".into()),
         }
     }
@@ -61,7 +63,7 @@ impl Token {
     }
 
     /// A JSON Web Token's own expiry counts too. Its signature is the broker's to check.
-    pub(super) fn new(value: &str, lifetime: Option<Duration>) -> Result<Self, String> {
+    fn new(value: &str, lifetime: Option<Duration>) -> Result<Self, String> {
         let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~+/=".contains(&byte);
         if value.is_empty() || !value.bytes().all(is_legal) {
             return Err("it gives no bearer token".into());

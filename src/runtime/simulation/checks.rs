@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::broker::{Broker, Fate};
 use super::decisions::check_decisions;
+use super::promise::ensure;
 use super::synthesis::check_synthesis;
 use super::world::{Story, World};
 use crate::perturb::Perturbation;
@@ -14,10 +15,6 @@ use crate::runtime::{Role, Topic, stored_trainer};
 use crate::stage::{LearnStage, Outbox, PerturbStage, Trainer};
 
 type Source = (i32, i64);
-
-pub fn ensure(holds: bool, otherwise: impl FnOnce() -> String) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(otherwise()) }
-}
 
 fn read(broker: &Broker, topic: Topic, fate: Fate) -> Vec<Value> {
     let messages = broker.partitions(topic).flat_map(|at| broker.messages(at, fate));

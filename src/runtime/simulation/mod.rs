@@ -8,6 +8,7 @@ mod broker;
 mod checks;
 mod decisions;
 mod overlap;
+mod promise;
 mod session;
 mod synthesis;
 mod world;

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::broker::{Broker, Fate};
-use super::checks::ensure;
+use super::promise::ensure;
 use crate::perturb::Perturbation;
 use crate::runtime::Topic;
 use crate::runtime::synthesize::journal::{self, Entry};
