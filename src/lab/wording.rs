@@ -15,11 +15,14 @@ pub fn steers(c: char) -> bool {
 }
 
 pub fn percent(share: Option<f64>) -> String {
-    share.map_or(NONE.into(), |share| format!("{:.1} %", share * 100.0))
+    share.map_or(NONE.into(), |share| decimals(Some(share * 100.0), 1) + " %")
 }
 
+/// A number that rounds to zero gets no sign.
 pub fn decimals(number: Option<f64>, places: usize) -> String {
-    number.map_or(NONE.into(), |number| format!("{number:.places$}"))
+    let Some(number) = number else { return NONE.into() };
+    let is_zero = number.abs() < 0.5 / 10_f64.powi(places as i32);
+    format!("{:.places$}", if is_zero { 0.0 } else { number })
 }
 
 pub fn count(number: u64) -> String {
@@ -40,5 +43,17 @@ pub fn roughly(size: f64) -> String {
         1e-9..1e-3 | 1e12.. => format!("{size:.2e}"),
         1000.0.. => count(format!("{size:.2e}").parse().unwrap_or(size) as u64),
         _ => decimals(Some(size), (2.0 - size.log10().floor()) as usize),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_number_that_rounds_to_zero_has_no_sign() {
+        assert_eq!(decimals(Some(-0.0004), 3), "0.000");
+        assert_eq!(decimals(Some(-0.0006), 3), "-0.001");
+        assert_eq!(percent(Some(-0.0004)), "0.0 %");
     }
 }
