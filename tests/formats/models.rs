@@ -108,20 +108,24 @@ fn each_stored_model_answers_as_its_snapshot_does() {
 }
 
 #[test]
-fn the_experts_of_format_1_still_give_the_probabilities_that_the_release_gave() {
-    let (mut model, work) =
-        (stored(&settings(LearnerKind::Scarp), 1).unwrap(), &mut Workspace::default());
-    let released: Vec<f64> =
-        serde_json::from_slice(&example("scarp.1.probabilities.json".into())).unwrap();
-    model.skip();
-    let gaps =
-        later_records(released.len()).into_iter().zip(&released).map(|(record, released)| {
-            let prediction = model.predict(&record.values, work);
-            [prediction.probability(0), prediction.rules_probability(0)]
-                .map(|it| (it - released).abs())
-        });
-    let [whole, rules] = gaps.fold([0.0; 2], |sums, gaps| [sums[0] + gaps[0], sums[1] + gaps[1]]);
-    assert!(whole < 0.001 * released.len() as f64 && whole < rules / 10.0, "{whole} and {rules}");
+fn stored_experts_still_give_the_probabilities_that_their_release_gave() {
+    for format in FORMATS {
+        let (mut model, work) =
+            (stored(&settings(LearnerKind::Scarp), format).unwrap(), &mut Workspace::default());
+        let released: Vec<f64> =
+            serde_json::from_slice(&example(format!("scarp.{format}.probabilities.json"))).unwrap();
+        model.skip();
+        let gaps =
+            later_records(released.len()).into_iter().zip(&released).map(|(record, released)| {
+                let prediction = model.predict(&record.values, work);
+                [prediction.probability(0), prediction.rules_probability(0)]
+                    .map(|it| (it - released).abs())
+            });
+        let [whole, rules] =
+            gaps.fold([0.0; 2], |sums, gaps| [sums[0] + gaps[0], sums[1] + gaps[1]]);
+        let is_close = whole < 0.001 * released.len() as f64 && whole < rules / 10.0;
+        assert!(is_close, "format {format}: {whole} and {rules}");
+    }
 }
 
 #[test]

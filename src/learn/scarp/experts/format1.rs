@@ -7,7 +7,7 @@ use super::expert::{Blend, Expert};
 use super::labels::{LastLabel, RecentLabels};
 use super::linear::Linear;
 use super::mixer::Mixer;
-use super::neighbours::Neighbours;
+use super::neighbours::{Neighbours, Scoring};
 use super::network::{AveragedNetwork, Network};
 use super::panel::{EXPERTS, Panel, members};
 use super::scale::Scale;
@@ -74,6 +74,7 @@ impl From<ExpertsV1> for Experts {
             numbers: weights(numbers),
             categories: weights(categories),
             age: weight(age),
+            scoring: Scoring { falloff: 3.0, gain: 10.0 },
         };
         let [numbers, categories, outputs] = old.network;
         let network = AveragedNetwork::from(Network { numbers, categories, outputs }, old.seen);

@@ -40,6 +40,22 @@ pub struct Neighbours {
     pub numbers: Vec<Weight>,
     pub categories: Vec<Weight>,
     pub age: Weight,
+    pub scoring: Scoring,
+}
+
+/// How votes become scores. A model keeps its own, as its mixers' weights are fitted to it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Scoring {
+    /// The furthest voter weighs about e to the minus this, and the nearest 1.
+    pub falloff: f32,
+    /// A label's score is `ln(1 + gain * votes)`.
+    pub gain: f32,
+}
+
+impl Default for Scoring {
+    fn default() -> Self {
+        Self { falloff: 5.0, gain: 30.0 }
+    }
 }
 
 /// The search for one record's neighbours.
@@ -107,7 +123,7 @@ impl Expert for Neighbours {
     ) {
         let search: &mut Search = scratch.get();
         search.measure(self, window, *row, point);
-        search.vote(window, scores);
+        search.vote(window, self.scoring, scores);
     }
 
     fn learn(&mut self, input: &Input, example: &Example, scratch: &mut Scratch, _: &[f32]) {
@@ -144,20 +160,20 @@ impl Search {
     }
 
     /// Lets the nearest records vote, the nearer with more weight.
-    fn vote(&mut self, window: &Window, scores: &mut [f32]) {
+    fn vote(&mut self, window: &Window, scoring: Scoring, scores: &mut [f32]) {
         self.find_nearest(window);
         scores.fill(0.0);
         self.voters.clear();
         let (Some(first), Some(last)) = (self.keys.first(), self.keys.last()) else { return };
         let (first, last) = ((first >> 16) as f32, (last >> 16) as f32);
-        self.sharpness = 5.0 / (last - first + 0.05 * last + 1.0);
+        self.sharpness = scoring.falloff / (last - first + 0.05 * last + 1.0);
         for key in &self.keys {
             let (distance, slot) = ((key >> 16) as f32, window.slot((key & 0xffff) as usize));
             let weight = exp((first - distance) * self.sharpness);
             scores[window.labels[slot] as usize] += weight;
             self.voters.push(Voter { slot, distance, weight });
         }
-        scores.iter_mut().for_each(|score| *score = ln(1.0 + 30.0 * *score));
+        scores.iter_mut().for_each(|score| *score = ln(1.0 + scoring.gain * *score));
     }
 
     fn find_nearest(&mut self, window: &Window) {
