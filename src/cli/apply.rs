@@ -9,7 +9,7 @@ use super::terminal::warn;
 use crate::dataset::DataFile;
 use crate::dataset::infer::{Draft, Hints};
 use crate::learn::SnapshotPredictor;
-use crate::model::Snapshot;
+use crate::model::{Snapshot, SnapshotError};
 use crate::record::{Field, FieldSettings, FieldType, Schema};
 use crate::settings::{Invalid, Settings};
 
@@ -98,6 +98,13 @@ pub fn open(
     if known.is_empty() {
         let draft = Draft::new(&mut file, &settings.record, &hints, label.is_some())?;
         known = draft.readable_fields();
+        let mut fields = snapshots.iter().flat_map(|snapshot| &snapshot.fields);
+        let is_drafted = |name: &str| known.iter().any(|field| field.name == name);
+        if let Some(field) = fields.find(|it| it.needs_settings && !is_drafted(&it.name)) {
+            return Err(
+                Invalid(SnapshotError::NeedsSettings(field.name.clone()).to_string()).into()
+            );
+        }
         // The snapshot, and not the sample, decides what the columns are.
         file.inferred.clear();
         settings.record = draft.record;

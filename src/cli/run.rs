@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::flags::Roles;
 use super::model_source::read_snapshot;
 use crate::daemon::{Broker, Daemon};
-use crate::model::Snapshot;
+use crate::model::{Snapshot, SnapshotError};
 use crate::record::Field;
 use crate::runtime::Role;
 use crate::settings::{Invalid, Settings};
@@ -31,7 +31,7 @@ impl Run {
             }
             Some(path) => {
                 let snapshot = read_snapshot(path)?;
-                Daemon::serve_snapshot(&for_snapshot(settings.clone(), &snapshot), &snapshot)?
+                Daemon::serve_snapshot(&for_snapshot(settings.clone(), &snapshot)?, &snapshot)?
             }
         };
         while daemon.tick() {}
@@ -40,16 +40,19 @@ impl Run {
 }
 
 /// Fills in what the settings leave out, so that a snapshot can be served without any.
-fn for_snapshot(mut settings: Settings, snapshot: &Snapshot) -> Settings {
+fn for_snapshot(mut settings: Settings, snapshot: &Snapshot) -> Result<Settings, Invalid> {
     settings.kafka = Default::default();
     settings.kafka.application_id = "snapshot".into();
     settings.decide.get_or_insert_default().listen.get_or_insert(DecideSettings::USUAL_ADDRESS);
     if settings.fields.is_empty() {
+        if let Some(field) = snapshot.fields.iter().find(|field| field.needs_settings) {
+            return Err(Invalid(SnapshotError::NeedsSettings(field.name.clone()).to_string()));
+        }
         settings.fields =
             snapshot.fields.iter().map(|it| Field::new(&it.name, it.kind).into()).collect();
     }
     if settings.record.label.is_empty() {
         settings.record.label = super::data::NO_LABEL.into();
     }
-    settings
+    Ok(settings)
 }

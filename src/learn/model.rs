@@ -1,5 +1,6 @@
 //! A learner with its vocabulary: the one type that the rest of scarpd learns through.
 
+use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
 use serde_json::Value;
@@ -32,6 +33,8 @@ pub struct Model {
     reference: Reference,
     learner: Box<dyn Learner>,
     encoder: Encoder,
+    /// The names of the fields that have a path or are derived.
+    needing_settings: BTreeSet<String>,
     /// `record.positive`.
     named_positive: Option<Text>,
     /// Counted when it is first asked for after a change of the rules.
@@ -94,6 +97,7 @@ impl Model {
             }
         }
         learner.widen(&vocabulary);
+        let needing_settings = schema.fields().filter(|(field, _)| field.needs_settings());
         Ok(Self {
             parameters: Parameters::new(settings, &learner.parameters()),
             version: 0,
@@ -102,6 +106,7 @@ impl Model {
             reference: Reference::default(),
             learner,
             encoder,
+            needing_settings: needing_settings.map(|(field, _)| field.name.clone()).collect(),
             named_positive: None,
             size: OnceLock::new(),
         })
@@ -332,7 +337,7 @@ impl Model {
             learner: self.parameters.kind.to_string(),
             model,
             perturbation,
-            fields: self.vocabulary.describe(),
+            fields: self.vocabulary.describe(|name| self.needing_settings.contains(name)),
             labels: self
                 .labels()
                 .iter()

@@ -121,13 +121,14 @@ impl Vocabulary {
         numbers.chain(self.categories.iter().map(|field| (&*field.name, FieldType::Category)))
     }
 
-    pub fn describe(&self) -> Vec<SnapshotField> {
+    pub fn describe(&self, needs_settings: impl Fn(&str) -> bool) -> Vec<SnapshotField> {
         let numbers = self.numbers.iter().map(|field| field.ever_missing);
         let gaps = numbers.chain(self.categories.iter().map(|field| field.ever_missing));
         let field = |((name, kind), ever_missing): ((&str, _), bool)| SnapshotField {
             name: name.into(),
             kind,
             never_missing: !ever_missing,
+            needs_settings: needs_settings(name),
         };
         self.fields().zip(gaps).map(field).collect()
     }

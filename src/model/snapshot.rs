@@ -70,6 +70,9 @@ pub struct SnapshotField {
     /// Whether every record that was learnt had a value.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub never_missing: bool,
+    /// Whether the field has a path or is derived, so that its name alone does not find its value.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_settings: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -87,6 +90,10 @@ pub enum SnapshotError {
         "the snapshot names the experts of version {0} and does not hold them: `scarpd model show --json` prints it whole"
     )]
     MissingExperts(u64),
+    #[error(
+        "the model's field {0:?} comes from a path, a time or a list, which only its settings describe: pass them with `-c FILE`"
+    )]
+    NeedsSettings(String),
 }
 
 impl Snapshot {

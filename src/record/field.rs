@@ -85,6 +85,11 @@ impl Field {
         self.sensitive && self.kind != FieldType::Id
     }
 
+    /// Whether the value is anything other than what a record has under the field's name.
+    pub fn needs_settings(&self) -> bool {
+        self.derived.is_some() || self.keys() != [self.name.as_str()]
+    }
+
     /// The keys that lead from the record's root to this field.
     pub fn keys(&self) -> Vec<String> {
         match &self.path {

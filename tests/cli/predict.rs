@@ -1,4 +1,4 @@
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::desk::Desk;
 
@@ -67,4 +67,33 @@ fn answers_in_csv_keep_their_columns_and_follow_a_threshold() {
     }
     desk.refuses(2, "model predict new.csv --snapshot model.json -o new.csv", "also an input");
     desk.refuses(1, "model predict new.csv --snapshot old.csv", "not a model snapshot");
+}
+
+#[test]
+fn a_model_of_derived_fields_is_refused_without_its_settings() {
+    let desk = Desk::new();
+    let line = |row: usize| {
+        let (first, second) = (row * 37 % 101, row * 11 % 53);
+        let (loans, label) = (json!([{"owed": first}, {"owed": second}]), first + second > 75);
+        json!({"age": row % 50, "loans": loans, "class": label}).to_string() + "\n"
+    };
+    desk.write("a.jsonl", (0..600).map(line).collect::<String>());
+    desk.write(
+        "a.toml",
+        r#"record.label = "class"
+        fields = [
+            { name = "age", type = "number" },
+            { name = "debt", type = "number", path = "/loans/*/owed", aggregate = "sum" },
+        ]"#,
+    );
+    desk.run("evaluate a.jsonl -c a.toml --save-snapshot m");
+    for command in ["model predict a.jsonl", "model diff m m --data a.jsonl", "run --role decide"] {
+        let snapshot = if command.contains("diff") { "" } else { "--snapshot m" };
+        desk.refuses(2, &format!("{command} {snapshot}"), "field \"debt\" comes from a path");
+    }
+    let answers = lines(&desk.run("model predict a.jsonl --snapshot m -c a.toml").out);
+    assert!(answers.iter().filter(|it| it["predicted"] == it["actual"]).count() > 570);
+    desk.write("flat.csv", "age,debt\n30,10\n30,140\n");
+    let answers = lines(&desk.run("model predict flat.csv --snapshot m").out);
+    assert_eq!([&answers[0]["predicted"], &answers[1]["predicted"]], ["false", "true"]);
 }
