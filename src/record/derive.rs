@@ -75,7 +75,9 @@ impl Numbers {
             }
             Some(Derived::List { aggregate, scale }) => {
                 let item = match (input, aggregate, value) {
-                    (Input::List, Aggregate::Count | Aggregate::Sum, Value::Nested(_)) => 0.0,
+                    (Input::List, Aggregate::Count, Value::Nested(_)) => 0.0,
+                    // Items without a number leave the sum unknown.
+                    (Input::List, Aggregate::Sum, Value::Nested(list)) if is_empty(list) => 0.0,
                     (Input::List, ..) | (_, _, Value::Null) => f64::NAN,
                     (_, Aggregate::Count, _) => 1.0,
                     _ => number(value, scale, logical)?,
@@ -90,6 +92,11 @@ impl Numbers {
             }
         }
     }
+}
+
+/// `list` is a JSON list or object, with its brackets.
+fn is_empty(list: &str) -> bool {
+    list.bytes().filter(|byte| !byte.is_ascii_whitespace()).nth(2).is_none()
 }
 
 /// Base64 can pass for a number, as "1234" does, so the schema and the declared scale go first.

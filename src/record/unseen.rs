@@ -1,24 +1,37 @@
 //! Finds the fields that never have a value, which are probably misnamed.
 
-use super::{FieldType, Record, Schema};
+use super::{Derived, FieldType, Record, Schema};
 
 pub struct Unseen {
-    /// Each name, with its type and slot. The label has neither.
-    names: Vec<(String, Option<(FieldType, usize)>)>,
+    names: Vec<(String, Place)>,
+}
+
+#[derive(Clone, Copy)]
+enum Place {
+    Field(FieldType, usize),
+    /// An empty list has a count and a sum of 0 whatever the path, so 0 proves nothing.
+    List(usize),
+    Label,
 }
 
 impl Unseen {
     /// `label` is the label's name, if the records are expected to have one.
     pub fn new(schema: &Schema, label: Option<&str>) -> Self {
-        let fields = schema.fields().map(|(f, slot)| (f.name.clone(), Some((f.kind, slot))));
-        Self { names: fields.chain(label.map(|label| (label.to_owned(), None))).collect() }
+        let fields = schema.fields().map(|(field, slot)| match field.derived {
+            Some(Derived::List { .. }) => (field.name.clone(), Place::List(slot)),
+            _ => (field.name.clone(), Place::Field(field.kind, slot)),
+        });
+        Self { names: fields.chain(label.map(|label| (label.to_owned(), Place::Label))).collect() }
     }
 
     #[inline]
     pub fn note(&mut self, record: &Record) {
         self.names.retain(|(_, place)| match *place {
-            Some((kind, slot)) => !record.has(kind, slot),
-            None => record.label.is_none(),
+            Place::Field(kind, slot) => !record.has(kind, slot),
+            Place::List(slot) => {
+                !record.has(FieldType::Number, slot) || record.values.numbers[slot] == 0.0
+            }
+            Place::Label => record.label.is_none(),
         });
     }
 

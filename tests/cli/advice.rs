@@ -145,3 +145,24 @@ fn a_value_that_is_typed_in_two_ways_is_warned_of_with_settings_and_against_a_mo
         assert_eq!(desk.run(command).err.matches(warning).count(), 1, "{command}");
     }
 }
+
+#[test]
+fn a_misspelt_key_in_a_list_is_named() {
+    let desk = Desk::new();
+    let line = |row: usize| {
+        let loans = vec![serde_json::json!({"owed": row}); row % 3];
+        serde_json::json!({"loans": loans, "class": row % 2}).to_string() + "\n"
+    };
+    desk.write("a.jsonl", (0..100).map(line).collect::<String>());
+    for aggregate in ["count", "sum", "max"] {
+        for (key, is_named) in [("owed", false), ("Owed", true)] {
+            let field = format!("path = \"/loans/*/{key}\", aggregate = \"{aggregate}\"");
+            desk.write(
+                "a.toml",
+                format!("fields = [{{ name = \"debt\", type = \"number\", {field} }}]"),
+            );
+            let said = desk.run("evaluate a.jsonl -c a.toml --label class").err;
+            assert_eq!(said.contains("no record has a value for \"debt\""), is_named, "{said}");
+        }
+    }
+}

@@ -67,6 +67,7 @@ fn a_list_gives_its_count_sum_least_and_greatest() {
         ),
         (json!({"a": {"price": 2}, "b": {"price": 3}}), "2,5,2,3"),
         (json!([]), "0,0,null,null"),
+        (json!([{"Price": 2}, {"price": null}]), "0,null,null,null"),
         (json!(null), "null,null,null,null"),
     ] {
         let read: Json = serde_json::from_str(&read(&entries, json!({ "items": items }))).unwrap();
