@@ -104,16 +104,18 @@ impl SnapshotPredictor {
     pub fn predict(&self, values: &Values) -> Answer<'_> {
         let Some((place, covers)) = self.rules.choose(values) else { return Answer::default() };
         let rule = self.rules.rule(place);
-        let mut prediction = self.answer_of(rule, if covers { By::Rule } else { By::Nearest });
-        let consulted =
-            self.experts.as_ref().and_then(|it| Some((it, it.advise(values, &mut prediction)?)));
-
         let positive = self
             .positive
             .as_ref()
             .map(|label| self.labels.get_index_of(label).map(|id| id as LabelId));
+        let by_rule = if covers { By::Rule } else { By::Nearest };
+        let mut prediction = self.answer_of(rule, by_rule);
+        let label_of_rule = self.choose_label(&prediction, positive.flatten());
+        let consulted =
+            self.experts.as_ref().and_then(|it| Some((it, it.advise(values, &mut prediction)?)));
+
         let score = positive.map(|id| stated(id.map_or(0.0, |id| prediction.probability(id))));
-        let label = self.choose_label(&prediction, positive.flatten().zip(score));
+        let label = self.choose_label(&prediction, positive.flatten());
 
         let mut effects = vec![0.0; self.fields.len()];
         let explained = positive.unwrap_or(Some(label));
@@ -144,7 +146,7 @@ impl SnapshotPredictor {
             score,
             confidence: Some(confidence),
             probabilities: [(self.name(label), confidence)].into_iter().chain(others).collect(),
-            by: prediction.by,
+            by: Some(if label == label_of_rule { by_rule } else { By::Expert }),
             rule: Some(rule.id),
             reason: self.rules.reason(place, values),
             explanation: Explanation::new(
@@ -173,11 +175,12 @@ impl SnapshotPredictor {
         prediction
     }
 
-    fn choose_label(&self, prediction: &Prediction, positive: Option<(LabelId, f64)>) -> LabelId {
+    fn choose_label(&self, prediction: &Prediction, positive: Option<LabelId>) -> LabelId {
         let likeliest = prediction.label.unwrap_or_default();
+        let score = |label| stated(prediction.probability(label));
         match positive.zip(self.threshold) {
-            Some(((positive, score), threshold)) if score >= threshold => positive,
-            Some(((positive, _), _)) if positive == likeliest => {
+            Some((positive, threshold)) if score(positive) >= threshold => positive,
+            Some((positive, _)) if positive == likeliest => {
                 let others =
                     prediction.probabilities.iter().copied().filter(|(id, _)| *id != positive);
                 first_best(others).unwrap_or(likeliest)

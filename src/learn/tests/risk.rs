@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::learn::SnapshotPredictor;
-use crate::model::{Ranking, SnapshotError};
+use crate::model::{By, Ranking, SnapshotError};
 
 /// Never above a half, so that "no" is the right answer everywhere. `x2` and `c0` play no part.
 fn risk(x: &[f64]) -> f64 {
@@ -106,6 +106,23 @@ fn a_threshold_decides_the_answer_and_leaves_the_score() {
         applicants(3, 300).iter().map(|(values, _)| predictor.predict(values)).collect();
     assert!(answers.iter().all(|it| (it.label == Some("yes")) == (it.score >= Some(0.1))));
     assert!(answers.iter().any(|it| it.label == Some("yes") && it.confidence == it.score));
+}
+
+#[test]
+fn under_a_threshold_an_answer_is_the_experts_where_the_rule_alone_gives_another() {
+    let snapshot = published(&learnt(true));
+    let [whole, rules] = [SnapshotPredictor::new, SnapshotPredictor::of_rules]
+        .map(|bind| bind(&snapshot, &schema(3, 1)).unwrap().with_threshold(0.07));
+    let mut overruled = 0;
+    for (values, _) in applicants(3, 1000) {
+        let (answer, of_rule) = (whole.predict(&values), rules.predict(&values));
+        assert_eq!(
+            answer.by,
+            if answer.label == of_rule.label { of_rule.by } else { Some(By::Expert) }
+        );
+        overruled += usize::from(answer.by == Some(By::Expert));
+    }
+    assert!(overruled > 0);
 }
 
 #[test]
