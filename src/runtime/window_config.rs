@@ -49,9 +49,12 @@ struct StoredRecord {
 /// A difference that needs `reset settings`.
 pub struct Change {
     pub words: String,
-    /// A value that was hidden will be published as it is.
-    pub discloses: bool,
+    /// The protection that is lost by it, if any.
+    pub loss: Option<&'static str>,
 }
+
+const DISCLOSED: &str = "its RAW VALUES WILL BE PUBLISHED, also those of the records that already \
+                         wait in the raw topic";
 
 impl WindowConfig {
     pub fn new(plan: &Plan, perturbation: &Perturbation) -> Self {
@@ -125,7 +128,7 @@ impl WindowConfig {
 
     /// How these settings differ from earlier ones, which may have been lost.
     pub fn changes_since(&self, earlier: Option<&Self>) -> Vec<Change> {
-        let plain = |words| Change { words, discloses: false };
+        let plain = |words| Change { words, loss: None };
         let Some(was) = earlier else {
             return vec![plain(
                 "the earlier settings are missing from the checkpoints topic, or damaged".into(),
@@ -147,9 +150,11 @@ impl WindowConfig {
             ]
         };
         let pairs = tables(was).into_iter().zip(tables(self)).filter(|(was, is)| was != is);
-        let mut changes: Vec<_> = pairs
-            .map(|((key, was), (_, is))| plain(format!("{key} was {was} and is {is}")))
-            .collect();
+        let change = |((key, was), (_, is))| Change {
+            words: format!("{key} was {was} and is {is}"),
+            loss: self.loss_by(key),
+        };
+        let mut changes: Vec<_> = pairs.map(change).collect();
         if was.secret.is_some() && self.secret.is_some() && was.secret != self.secret {
             changes.push(plain("perturb.secret_file holds another key".into()));
         }
@@ -163,6 +168,20 @@ impl WindowConfig {
             }
         }
         changes
+    }
+
+    /// The protection that is lost now that the setting `key` has changed to its value here.
+    fn loss_by(&self, key: &str) -> Option<&'static str> {
+        match (key, self.method) {
+            ("perturb.epsilon", _) if self.epsilon.is_none() => Some("DIFFERENTIAL PRIVACY ENDS"),
+            ("perturb.method", Some(MethodKind::Microaggregate)) => {
+                Some("each sensitive value will be published approximately")
+            }
+            ("perturb.method", Some(MethodKind::Sliding)) => {
+                Some("the RAW VALUES CAN BE WORKED OUT from what is published")
+            }
+            _ => None,
+        }
     }
 
     fn change_to_hidden(&self, was: &Field) -> Option<Change> {
@@ -186,6 +205,9 @@ impl WindowConfig {
             Some(is) if is.values != was.values => "has other values",
             Some(_) => return None,
         };
-        Some(Change { words: format!("the field {name:?} {how}"), discloses })
+        Some(Change {
+            words: format!("the field {name:?} {how}"),
+            loss: discloses.then_some(DISCLOSED),
+        })
     }
 }

@@ -146,6 +146,20 @@ fn a_field_that_stops_being_sensitive_gets_the_loudest_warning() {
 
 #[test]
 #[ignore = "needs a real broker: run make test"]
+fn a_method_that_protects_less_gets_a_warning() {
+    let (mut app, mut stream) = loans("weaker");
+    let block = app.toml.clone();
+    app.synthesize();
+    stream.feed(&app, 100);
+    app.run_through();
+    app.toml = block;
+    app.set("perturb.method=sliding");
+    let warnings = ["DIFFERENTIAL PRIVACY ENDS", "RAW VALUES CAN BE WORKED OUT"];
+    assert_says(&app.output("reset settings"), &warnings);
+}
+
+#[test]
+#[ignore = "needs a real broker: run make test"]
 fn a_damaged_or_newer_checkpoint_stops_it_until_the_model_is_reset() {
     let (app, _) = interrupted("damage");
     let topic = app.name("checkpoints");

@@ -28,9 +28,9 @@ pub fn reset_settings(lookup: &mut dyn Lookup, factory: &PerturbFactory) -> Resu
             continue;
         }
         for change in changes {
-            let (list, words) = match change.discloses {
-                true => (&mut reset.warnings, format!("{}: {DISCLOSED}", change.words)),
-                false => (&mut reset.effects, change.words),
+            let (list, words) = match change.loss {
+                Some(loss) => (&mut reset.warnings, format!("{}: {loss}", change.words)),
+                None => (&mut reset.effects, change.words),
             };
             if !list.contains(&words) {
                 list.push(words);
@@ -54,9 +54,6 @@ pub fn reset_settings(lookup: &mut dyn Lookup, factory: &PerturbFactory) -> Resu
     }
     Ok(reset)
 }
-
-const DISCLOSED: &str = "its RAW VALUES WILL BE PUBLISHED, also those of the records that already \
-                         wait in the raw topic";
 
 /// Says what becomes of the records that wait for a label.
 fn tell_of_waiting(
