@@ -133,8 +133,8 @@ impl SensitiveValues {
                 // The first records are always left empty.
                 _ if self.synthesizes && withheld * 5 < *read => continue,
                 _ if self.synthesizes => {
-                    "synthesize draws none for a record without a label, nor until it has measured \
-                     some records of two labels. Use more labelled records, or a higher epsilon"
+                    "synthesize draws none until it has measured enough records of two labels, and \
+                     none for an unlabelled record. Use more labelled records, or a higher epsilon"
                 }
                 true => {
                     "a mean needs a value in half of its window's records, and in 3 at least. \

@@ -188,8 +188,9 @@ fn print(out: &mut impl Write, name: &str, summary: &str, audit: &audit::Audit) 
     let decisions = table(tables::decisions(audit), 1..5);
     writeln!(
         out,
-        "\n{}\n{decisions}\n\n{}",
+        "\n{}\n{decisions}\n\n{}\n\n{}",
         heading("Deciding on raw records"),
+        paragraph(tables::DECISION_COLUMNS),
         paragraph(recommendation)
     )
 }

@@ -71,6 +71,9 @@ fn method_names() -> impl TypedValueParser<Value = MethodKind> {
 }
 
 fn parse_range(text: &str) -> Result<(String, [f64; 2]), &'static str> {
+    if text.matches("..").count() > 1 && text.contains(',') {
+        return Err("give one --range for each field");
+    }
     let parts = text.rsplit_once('=').and_then(|(name, ends)| Some((name, ends.split_once("..")?)));
     parts
         .and_then(|(name, (low, high))| {

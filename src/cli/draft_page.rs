@@ -257,7 +257,10 @@ impl Page<'_> {
                 printable(&column.why)
             )?;
             if let Some(alternative) = &column.alternative {
-                writeln!(out, "# This entry would not publish its values:")?;
+                writeln!(
+                    out,
+                    "# To use it without publishing its values as they are, add this entry:"
+                )?;
                 self.field(alternative)?.lines().try_for_each(|line| writeln!(out, "# {line}"))?;
             }
         }

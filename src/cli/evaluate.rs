@@ -196,7 +196,7 @@ impl Evaluate {
         if comparison.perturbed.is_some() {
             let names: Vec<_> = schema.perturbed().map(|(field, _)| field.name.as_str()).collect();
             summary += &format!(
-                " Perturbed: {} ({}). Decided is that model on the raw values.",
+                " Perturbed: {} ({}). The column \"decided\" is that model on the raw values.",
                 names.join(", "),
                 wording::method(&settings.perturb)
             );

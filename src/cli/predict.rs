@@ -35,7 +35,7 @@ pub struct Predict {
     #[arg(short, long, value_name = "FILE", default_value = "-")]
     output: PathBuf,
     /// csv or jsonl [default: by the extension; jsonl on standard output]
-    #[arg(long, value_name = "FORMAT")]
+    #[arg(long, value_name = "FORMAT", hide_possible_values = true)]
     output_format: Option<Format>,
     #[command(flatten)]
     account: JsonAccount,

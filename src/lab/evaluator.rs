@@ -182,6 +182,8 @@ impl Evaluator {
             let id = ModelId { generation: 1, shard: 0, version: model.version() };
             let summary = json!({
                 "accuracy": scores.accuracy(),
+                "rules_accuracy": scores.rules_accuracy(),
+                "majority_accuracy": scores.majority_accuracy(),
                 "kappa": scores.kappa(),
                 "auc": ranking.model.auc(),
                 "average_precision": ranking.model.average_precision(),

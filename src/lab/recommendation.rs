@@ -61,7 +61,9 @@ pub fn recommend(settings: &PerturbSettings, choices: &Choices) -> Option<String
         ),
         _ if gains(chosen) => return Some(words),
         _ if raw <= dropped + MARGIN => {
-            "The model does not need these fields: leave them out.".into()
+            "The model does not need these fields: leave them out, by moving them from --sensitive \
+             to --ignore, or by deleting their [[fields]] entries."
+                .into()
         }
         None if !settings.synthesizes() => {
             "This is no better than dropping them: try --method synthesize.".into()

@@ -66,7 +66,7 @@ fn ranking_verdict(outcome: &Outcome) -> Option<String> {
         .flagged()
         .find(|band| band.records as f64 >= TOP_SHARE * total.records as f64)?;
     Some(format!(
-        "The model ranks {label} with an AUC of {auc:.3}: the {} of the records with the highest scores hold {} of all {label}.",
+        "The model ranks the label {label:?} with an AUC of {auc:.3}: the {} of the records with the highest scores hold {} of all that have it.",
         percent(Some(top.records as f64 / total.records as f64)),
         percent(Some(top.positives as f64 / total.positives as f64)),
     ))

@@ -109,12 +109,13 @@ fn the_verdict_comes_first_and_tells_a_useful_ranking_from_a_useless_model() {
     );
     write_rare_outcome(&desk, true);
     assert!(
-        verdict().starts_with("The model ranks yes with an AUC of 0.")
+        verdict().starts_with("The model ranks the label \"yes\" with an AUC of 0.")
             && verdict().ends_with("threshold of the score.")
     );
     let out = desk.run("evaluate rare.csv --label class").out;
     assert!(
-        out.lines().nth(1).unwrap().contains("The model ranks yes") && out.contains("Rate of yes"),
+        out.lines().nth(1).unwrap().contains("The model ranks the label")
+            && out.contains("Rate of yes"),
         "{out}"
     );
     desk.refuses(

@@ -185,7 +185,7 @@ fn safe_use(profile: &Profile, role: Role) -> (&'static str, Option<FieldSetting
             let path = pointer(&[&profile.keys[..], &[WILDCARD.to_owned()]].concat());
             let count = FieldSettings::new(format!("{}.count", profile.name), DeclaredType::Number);
             (
-                "a field in the settings can count or add up its items, as `scarpd init` shows",
+                "a field in the settings can count or add up its items: the draft from `scarpd init` has an example",
                 Some(FieldSettings {
                     path: Some(path),
                     aggregate: Some(Aggregate::Count),

@@ -91,6 +91,10 @@ pub fn methods(audit: &Audit) -> Vec<Vec<String>> {
     rows
 }
 
+/// Defines the columns of [`decisions`].
+pub const DECISION_COLUMNS: &str = "R² gained is how much more of a field the best attack explains than the other fields do. \
+A record that comes before anything is learnt counts as wrong, which costs microaggregate the accuracy of its first batch.";
+
 /// A table with a header: how each method's model decides on raw records, and the most that an
 /// attack gains over the other fields.
 pub fn decisions(audit: &Audit) -> Vec<Vec<String>> {

@@ -4,7 +4,7 @@ use minijinja::context;
 
 use super::chart::{Axis, Chart};
 use super::{list, render, rows};
-use crate::lab::audit::tables::{attacks, decisions, methods};
+use crate::lab::audit::tables::{DECISION_COLUMNS, attacks, decisions, methods};
 use crate::lab::audit::{Audit, Disclosure, Level};
 use crate::lab::wording::decimals;
 
@@ -41,7 +41,7 @@ pub fn audit(file: &str, summary: &str, audit: &Audit, with_plots: bool) -> Stri
     let method = &audit.chosen.name;
     render(
         "audit.html",
-        context! { file, summary, method, with_plots, recommendation => audit.recommendation.as_deref(), decisions => rows(decisions(audit)), methods => rows(methods(audit)), fields => list(fields) },
+        context! { file, summary, method, with_plots, recommendation => audit.recommendation.as_deref(), decision_columns => DECISION_COLUMNS, decisions => rows(decisions(audit)), methods => rows(methods(audit)), fields => list(fields) },
     )
 }
 

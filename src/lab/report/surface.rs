@@ -9,7 +9,8 @@ use crate::lab::wording::percent;
 use crate::learn::SnapshotPredictor;
 use crate::record::{Field, FieldType, Record, Schema, Text, Values};
 
-const MAX_BANDS: usize = 12;
+const MAX_BANDS_ACROSS: usize = 12;
+const MAX_BANDS_DOWN: usize = 40;
 const CELLS_PER_NUMBER: usize = 24;
 /// A cell's probability is the mean over this many records, which supply the other fields.
 const BACKGROUND_RECORDS: usize = 24;
@@ -21,6 +22,8 @@ struct Side<'a> {
     axis: Axis,
     /// A category's commonest values. None for a number.
     bands: Option<Vec<&'a Text>>,
+    /// How many rarer values have no band.
+    left_out: usize,
     /// How wide the dots of one number are spread, where many records share it.
     spread: f64,
 }
@@ -32,7 +35,8 @@ pub fn plot(schema: &Schema, outcome: &Outcome) -> Option<Value> {
     let mut pair = [schema.find(&first.name)?, schema.find(&second.name)?];
     // Names read best down the side.
     pair.sort_by_key(|(field, _)| field.kind == FieldType::Category);
-    let [x, y] = pair.map(|(field, slot)| Side::new(field, slot, outcome));
+    let [x, y] = [(pair[0], MAX_BANDS_ACROSS), (pair[1], MAX_BANDS_DOWN)]
+        .map(|(field, max_bands)| Side::new(field, max_bands, outcome));
     let predictor = SnapshotPredictor::new(&outcome.snapshot, schema).ok()?;
     let step = outcome.newest.len().div_ceil(BACKGROUND_RECORDS);
     let mut background: Vec<Values> =
@@ -62,7 +66,9 @@ pub fn plot(schema: &Schema, outcome: &Outcome) -> Option<Value> {
         ));
     }
     let highest = cells.iter().map(|cell| cell.3).fold(1e-9, f64::max);
-    let mut chart = Chart::new([940.0, 520.0], x.axis.clone(), y.axis.clone());
+    let rows = y.bands.as_ref().map_or(0, Vec::len);
+    let mut chart =
+        Chart::new([940.0, 520_f64.max(rows as f64 * 20.0)], x.axis.clone(), y.axis.clone());
     let labels = &outcome.confusion.labels;
     for (across, down, label, probability) in cells {
         let hint = format!("{label}: {}", percent(Some(probability)));
@@ -88,12 +94,12 @@ pub fn plot(schema: &Schema, outcome: &Outcome) -> Option<Value> {
         chart.dots(&colour(labels, label), dots);
     }
     Some(
-        context! { chart, x => x.name, y => y.name, positive => predictor.positive(), highest => percent(Some(highest)), dots => outcome.newest.len() },
+        context! { chart, left_out => x.left_out + y.left_out, x => x.name, y => y.name, positive => predictor.positive(), highest => percent(Some(highest)), dots => outcome.newest.len() },
     )
 }
 
 impl<'a> Side<'a> {
-    fn new(field: &'a Field, slot: usize, outcome: &'a Outcome) -> Self {
+    fn new((field, slot): (&'a Field, usize), max_bands: usize, outcome: &'a Outcome) -> Self {
         let (name, records) = (field.name.as_str(), &outcome.newest);
         if field.kind == FieldType::Number {
             let mut values: Vec<f64> =
@@ -105,7 +111,7 @@ impl<'a> Side<'a> {
             let axis = Axis::numbers(name, values[far..values.len() - far].iter().copied(), "");
             let steps = values.windows(2).map(|pair| pair[1] - pair[0]).filter(|step| *step > 0.0);
             let spread = steps.fold((axis.ends[1] - axis.ends[0]) / 25.0, f64::min);
-            return Self { name, slot, axis, bands: None, spread };
+            return Self { name, slot, axis, bands: None, left_out: 0, spread };
         }
         // Each value's records, and those of them that have the first label.
         let mut counts = IndexMap::<&Text, (usize, usize)>::new();
@@ -117,11 +123,12 @@ impl<'a> Side<'a> {
             }
         }
         counts.sort_by(|_, a, _, b| b.0.cmp(&a.0));
-        counts.truncate(MAX_BANDS);
+        let left_out = counts.len().saturating_sub(max_bands);
+        counts.truncate(max_bands);
         counts.sort_by(|_, a, _, b| (b.1 * a.0).cmp(&(a.1 * b.0)));
         let bands: Vec<_> = counts.into_keys().collect();
         let axis = Axis::bands(name, bands.iter().map(|value| value.as_str()));
-        Self { name, slot, axis, bands: Some(bands), spread: 0.0 }
+        Self { name, slot, axis, bands: Some(bands), left_out, spread: 0.0 }
     }
 
     /// The stretches of the axis that each get one probability.
