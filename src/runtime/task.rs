@@ -32,9 +32,12 @@ pub trait TaskFactory: Any + Send + Sync {
     /// stored state is damaged or does not fit the settings.
     fn open(&self, context: OpenContext) -> Result<Box<dyn Task>, Fault>;
 
-    /// Reads what is new in the topics that the role [follows](super::Role::follows). If it follows
-    /// any, a thread of its own calls this a few times a second, with or without an assignment. After
-    /// a retriable error, it is called again with a new `lookup`.
+    /// Updates state that all the role's tasks share, from topics that every instance reads in
+    /// full. The decide role loads new models and pins this way.
+    ///
+    /// For a role that [names such topics](super::Role::follows), a separate thread calls this a
+    /// few times a second, with or without an assignment. After a retriable error, it is called
+    /// again with a new `lookup`.
     fn follow(
         &self,
         _lookup: &mut dyn Lookup,
@@ -54,7 +57,8 @@ pub struct OpenContext<'a> {
     pub now: Timestamp,
     /// Reads topics outside the consumer group.
     pub lookup: &'a mut dyn Lookup,
-    /// Reads the small records that the role keeps in the checkpoints topic.
+    /// Reads and writes the role's copies of its commits and settings in the checkpoints topic.
+    /// They are there because Kafka deletes the offsets of a group that stays away for long.
     pub backup: &'a mut OffsetBackup,
     /// Output appended here is committed before the task is given any message.
     pub outbox: &'a mut Outbox,
@@ -77,10 +81,12 @@ pub trait Task {
     /// An offset below [`next_offset`](Self::next_offset) must be ignored.
     fn advance_to(&mut self, offset: i64);
 
-    /// Tells the task that it has been given every message that the partition holds for now.
+    /// Tells the task that it has been given every message that the partition holds for now. It
+    /// can then tell a quiet partition, whose open window may expire, from a backlog.
     fn on_partition_end(&mut self) {}
 
-    /// Asked after each message. If true, the batch ends with that message.
+    /// Asked after each message. If true, the batch ends with that message. A task uses this to
+    /// limit what one transaction covers, since aborted output can still be read from the topic.
     fn must_commit(&self) -> bool {
         false
     }
@@ -105,15 +111,16 @@ pub trait Task {
         false
     }
 
-    /// Called before each transaction, and every few seconds while there is no output. Appends the output
-    /// that is due by `context.now` (expired windows, snapshots, checkpoints), and returns the
-    /// offset and metadata to commit with all the output so far.
+    /// Called before each transaction, and every 1 to 5 seconds while there is no output. Appends
+    /// the output that is due by `context.now` (expired windows, snapshots, checkpoints), and
+    /// returns the offset and metadata to commit with all the output so far.
     ///
     /// The task may assume that the transaction succeeds. If it fails, the task is dropped.
     fn prepare_commit(&mut self, context: CommitContext) -> Result<Progress, Fault>;
 
     /// Called once for each `prepare_commit`. Returns what the task has done since its last report,
-    /// for the metrics and the log. The report is dropped if the transaction fails.
+    /// for the metrics and the log. The worker passes it on only if the transaction commits, so
+    /// that no message is counted twice.
     fn report(&mut self, now: Timestamp) -> Option<Report>;
 }
 

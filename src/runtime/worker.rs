@@ -26,8 +26,9 @@ const LINGER: Duration = Duration::from_millis(100);
 const IDLE: Duration = Duration::from_secs(1);
 /// The longest time between commits while messages come and give no output.
 const MAX_QUIET: Duration = Duration::from_secs(5);
-/// The longest poll while a transaction runs, whose end does not interrupt a poll.
-const GLANCE: Duration = Duration::from_millis(5);
+/// The poll timeout while a transaction runs. It is short because the worker learns that the
+/// transaction has ended only between polls.
+const IN_FLIGHT_POLL: Duration = Duration::from_millis(5);
 /// How often a long restore says how far it is.
 const RESTORE_NOTICE: Duration = Duration::from_secs(10);
 /// A batch with this much output does not linger, even if it may grow further.
@@ -73,7 +74,8 @@ pub struct Worker {
     deadline: Timestamp,
     /// Messages without output put the deadline off, but not past this time.
     latest_deadline: Timestamp,
-    /// [`MAX_QUIET`], or less if windows must expire sooner.
+    /// The longest time between commits while messages give no output. Windows expire only at a
+    /// commit, so this is [`MAX_QUIET`] or `perturb.max_wait`, whichever is less.
     max_quiet: Duration,
     /// When a restore is next mentioned in the log.
     restore_notice: Timestamp,
@@ -118,10 +120,10 @@ impl Worker {
             return self.commit(transport, false);
         }
         let mut must_commit = false;
-        // An eager role takes only the messages that are already there, and then commits.
+        // A role that puts latency first does not wait for more messages once it has output.
         let is_eager = self.role.commits_eagerly && !self.outbox.is_empty();
         let wait = match self.in_flight {
-            Some(_) => GLANCE,
+            Some(_) => IN_FLIGHT_POLL,
             None if is_eager => Duration::ZERO,
             None => LINGER.min(self.deadline.since(now)),
         };
@@ -136,7 +138,8 @@ impl Worker {
             && self.state == State::Connecting
             && !self.assigned.is_empty()
         {
-            // A wait has ended. The next commit finds out whether the worker is running.
+            // The schema registry is back, after `Polled::Waiting` below. The next commit moves
+            // the state on to `Running` unless a task is still restoring.
             self.enter(State::Restoring);
         }
         match polled {
@@ -182,7 +185,8 @@ impl Worker {
     }
 
     /// Drops every task and all uncommitted output. Whoever is assigned the partitions next reads
-    /// those messages again.
+    /// those messages again. A transaction that is still running counts as failed, which halves
+    /// the [batch limit](Self::batch_limit).
     pub fn release(&mut self) {
         if self.in_flight.take().is_some() {
             self.batch_limit = MIN_BYTES.max(self.batch_limit / 2);
@@ -240,7 +244,7 @@ impl Worker {
                 let first = first_offsets.of(partition).clamp(bounds.start, bounds.end);
                 Progress::fresh(first, &topic_id)
             });
-            // This differs only once a broker has given its topics their first ids.
+            // A commit has no topic id if the broker had none then. After its upgrade, record it.
             progress.metadata.topic_id.clone_from(&topic_id);
             let observe = &mut *self.observe;
             let context =
