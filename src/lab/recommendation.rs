@@ -61,8 +61,8 @@ pub fn recommend(settings: &PerturbSettings, choices: &Choices) -> Option<String
         ),
         _ if gains(chosen) => return Some(words),
         _ if raw <= dropped + MARGIN => {
-            "The model does not need these fields: leave them out, by moving them from --sensitive \
-             to --ignore, or by deleting their [[fields]] entries."
+            "The model does not need these fields: leave them out, by deleting their [[fields]] \
+             entries from the settings. Without `sensitive` they would be published raw."
                 .into()
         }
         None if !settings.synthesizes() => {
