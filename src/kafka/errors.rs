@@ -60,6 +60,7 @@ pub fn is_serious(error: &KafkaError) -> bool {
         KafkaError::MessageConsumption(
             Code::BrokerTransportFailure
                 | Code::AllBrokersDown
+                | Code::DestroyBroker
                 | Code::Resolve
                 | Code::OperationTimedOut
                 | Code::NotCoordinator

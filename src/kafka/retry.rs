@@ -35,6 +35,8 @@ pub fn retry<T>(
                         | Code::WaitingForCoordinator
                         | Code::LeaderNotAvailable
                         | Code::NotLeaderForPartition
+                        // The broker that was asked has left the cluster.
+                        | Code::DestroyBroker
                 )
             ),
         };
@@ -42,5 +44,21 @@ pub fn retry<T>(
             return Err(error);
         }
         std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_is_repeated_when_its_broker_leaves_and_not_when_it_is_refused() {
+        for (code, is_repeated) in
+            [(Code::DestroyBroker, true), (Code::TopicAuthorizationFailed, false)]
+        {
+            let mut results = [Err(KafkaError::MetadataFetch(code)), Ok(())].into_iter();
+            let result = retry(&Heartbeat::default(), Duration::MAX, || results.next().unwrap());
+            assert_eq!(result.is_ok(), is_repeated, "{code}");
+        }
     }
 }

@@ -25,7 +25,7 @@ pub fn start_all(apps: &[(App, Stream)]) -> Vec<Instance> {
 #[test]
 #[ignore = "needs a real broker: run make test"]
 fn three_managed_brokers_get_replicated_outputs_and_a_lost_one_is_named_only_where_it_matters() {
-    let cluster = OwnBroker::three_with_one_to_spare(&[("MANAGED", "1")]);
+    let cluster = OwnBroker::three_with_one_to_spare(&[("MANAGED", "1")], "");
     first_starts_create_outputs_like_their_input(&cluster);
     a_refused_topic_is_explained_in_the_brokers_words(&cluster);
 

@@ -81,7 +81,8 @@ fn no_loop_of_eight_applications_hangs_while_brokers_are_killed() {
 #[test]
 #[ignore = "takes some minutes: run make failover"]
 fn the_pause_at_the_loss_of_a_broker_is_measured_beside_a_plain_producers() {
-    let cluster = OwnBroker::three_with_one_to_spare(&[]);
+    let timeout = format!("request.timeout.ms={}\n", count("SCARPD_BROKER_TIMEOUT_MS", 30_000));
+    let cluster = OwnBroker::three_with_one_to_spare(&[], &timeout);
     let kafka = Kafka::at(&cluster.address);
     loans_on(Kafka::at(&cluster.address), "first").0.run_through();
     let busy = ["__consumer_offsets", "__transaction_state"].map(|it| kafka.replicas(it)[0][0]);

@@ -28,11 +28,11 @@ impl OwnBroker {
     }
 
     /// Three brokers, of which at least one has no coordinator, so that its loss spares them.
-    pub fn three_with_one_to_spare(shape: &[(&str, &str)]) -> Self {
+    pub fn three_with_one_to_spare(shape: &[(&str, &str)], properties: &str) -> Self {
         let internal = "offsets.topic.num.partitions=1\noffsets.topic.replication.factor=1\n\
                         transaction.state.log.num.partitions=1\n\
                         transaction.state.log.replication.factor=1\ntransaction.state.log.min.isr=1\n";
-        Self::with(&[&[("NODES", "3")], shape].concat(), internal)
+        Self::with(&[&[("NODES", "3")], shape].concat(), &format!("{internal}{properties}"))
     }
 
     /// A command of `scripts/kafka`, such as stop, kill or start.
