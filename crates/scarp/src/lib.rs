@@ -8,10 +8,11 @@ mod record;
 
 pub use classifier::{Classifier, Error, Predicted};
 pub use learn::{
-    Answer, Explanation, Factor, LearnerKind, LearnerSettings, Model, SnapshotPredictor,
+    Answer, Explanation, Factor, LearnerKind, LearnerSettings, Model, PrincipalReason,
+    SnapshotPredictor,
 };
 pub use model::{By, Snapshot};
-pub use record::{Field, FieldType, Record, Schema, Text, Values};
+pub use record::{Direction, Field, FieldType, Record, Schema, Text, Values};
 
 /// Accuracy, AUC and the other scores of a classifier.
 pub mod metrics {

@@ -29,17 +29,25 @@ pub struct Explanation<'a> {
 impl<'a> Explanation<'a> {
     /// Builds the explanation of `score`. `effects` has one log-odds effect for each of `fields`.
     pub fn new(score: f64, fields: impl Iterator<Item = &'a str>, effects: &[f32]) -> Self {
-        let listed = fields.zip(effects).filter(|(_, effect)| effect.abs() >= MIN_EFFECT);
-        let mut factors: Vec<_> = listed
-            .map(|(field, &effect)| Factor { field, effect: rounded(effect.into(), 1e3) })
-            .collect();
-        // Ties go by name, as a file and the settings may list the fields in different orders.
-        factors
-            .sort_by(|a, b| b.effect.abs().total_cmp(&a.effect.abs()).then(a.field.cmp(b.field)));
-        factors.truncate(MAX_FACTORS);
+        let factors = largest(fields.zip(effects.iter().copied()), MAX_FACTORS);
         let listed: f64 = factors.iter().map(|factor| factor.effect).sum();
         Self { base: Some(rounded(log_odds(stated(score)) - listed, 1e3)), factors }
     }
+}
+
+/// The `count` fields with the largest absolute effects, less those whose effect is negligible.
+pub fn largest<'a>(effects: impl Iterator<Item = (&'a str, f32)>, count: usize) -> Vec<Factor<'a>> {
+    let mut factors = Vec::with_capacity(effects.size_hint().1.unwrap_or(0));
+    let listed = effects.filter(|(_, effect)| effect.abs() >= MIN_EFFECT);
+    factors.extend(
+        listed.map(|(field, effect)| Factor { field, effect: rounded(effect.into(), 1e3) }),
+    );
+    // Ties go by name, as a file and the settings may list the fields in different orders.
+    factors.sort_unstable_by(|a, b| {
+        b.effect.abs().total_cmp(&a.effect.abs()).then_with(|| a.field.cmp(b.field))
+    });
+    factors.truncate(count);
+    factors
 }
 
 fn rounded(value: f64, per_unit: f64) -> f64 {
@@ -94,13 +102,18 @@ fn bits(fields: &[usize], chosen: impl Iterator<Item = usize>) -> u64 {
 }
 
 impl Alternative {
-    fn new((region, weight, probability): Candidate, fields: &[usize], row: Row) -> Self {
-        Self {
-            weight,
-            probability,
-            failed: bits(fields, failed_fields(region, row)),
-            preempted_by: 0,
-        }
+    fn new(rule: Candidate, fields: &[usize], row: Row) -> Self {
+        Self { failed: bits(fields, failed_fields(rule.0, row)), ..Self::passing(rule) }
+    }
+
+    /// A rule that the record fails in no field, until [`fail`](Self::fail) says otherwise.
+    pub fn passing((_, weight, probability): Candidate) -> Self {
+        Self { weight, probability, failed: 0, preempted_by: 0 }
+    }
+
+    /// Notes that the record fails this rule in the `nth` field of the explanation.
+    pub fn fail(&mut self, nth: usize) {
+        self.failed |= 1 << nth;
     }
 
     /// Returns the fields that the winning rule tests, and each of `rules` as an alternative to it.
@@ -140,9 +153,9 @@ impl Alternative {
     /// The alternative's weight, given the record's values in the fields whose bits are set in
     /// `known`.
     fn weight_given(&self, known: u64) -> f64 {
-        let open = match self.preempted_by.count_ones() {
+        let open = match self.preempted_by {
             0 => 1.0,
-            tests => f64::from((self.preempted_by & !known).count_ones()) / f64::from(tests),
+            tests => f64::from((tests & !known).count_ones()) / f64::from(tests.count_ones()),
         };
         if self.failed & known == 0 { self.weight * open } else { 0.0 }
     }
@@ -169,14 +182,14 @@ pub fn add_rule_effects(
         });
         (total > 0.0).then(|| log_odds(sum / total))
     };
-    let start = mean_given(0).unwrap_or(log_odds(prior));
+    let start = mean_given(0).unwrap_or_else(|| log_odds(prior));
     for is_reversed in [false, true] {
         let (mut known, mut before) = (0, start);
         for step in 0..count {
             let place = if is_reversed { count - 1 - step } else { step };
             known |= 1 << place;
             let evenly = before + (own - before) / (count - step) as f64;
-            let after = mean_given(known).filter(|_| step + 1 < count).unwrap_or(evenly);
+            let after = (step + 1 < count).then(|| mean_given(known)).flatten().unwrap_or(evenly);
             effects[fields[place]] += weight * (after - before) as f32 / 2.0;
             before = after;
         }

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::directions::Directions;
 use super::factors::Alternative;
 use super::labels::Relabelling;
 use super::scratch::Scratch;
@@ -57,9 +58,9 @@ pub struct Timing {
 /// The rules in the order in which they are tried.
 pub struct RuleList {
     pub rules: Vec<Rule>,
-    /// Whether the list alone gives the scores. If not, a snapshot also holds the working rules,
-    /// which give the scores together with the experts.
-    pub answers_alone: bool,
+    /// Whether a snapshot must also hold the working rules, which then give the scores together
+    /// with the experts.
+    pub needs_working_rules: bool,
 }
 
 /// One learning algorithm. [`Model`](super::Model) is its only caller.
@@ -74,6 +75,10 @@ pub trait Learner: Send + Sync {
 
     /// Forgets the labels that are dropped, and renumbers the others. `widen` is called next.
     fn relabel(&mut self, relabelling: &Relabelling);
+
+    /// Makes the learner keep to these directions from now on. They are not saved, and this is
+    /// called before each record is learnt.
+    fn steer(&mut self, _: Option<Directions>) {}
 
     /// Returns the value in force of each numeric parameter, by its key in `[learner]`.
     fn parameters(&self) -> Vec<(&'static str, f64)>;
@@ -129,12 +134,22 @@ pub trait Learner: Send + Sync {
 
     /// Returns the rules as an ordered list for people to read, if the learner can make one.
     /// `is_complete` says for each field whether it counts as never missing.
-    fn list_rules(&self, _: &Vocabulary, _is_complete: &[bool]) -> Option<RuleList> {
+    fn list_rules(
+        &self,
+        _: &Vocabulary,
+        _is_complete: &[bool],
+        _: Option<&Directions>,
+    ) -> Option<RuleList> {
         None
     }
 
     /// Stores the experts that belong in a snapshot. Returns false if the rules answer alone.
-    fn publish_experts(&self, _: &Vocabulary, _: &mut SectionWriter) -> bool {
+    fn publish_experts(
+        &self,
+        _: &Vocabulary,
+        _: Option<&Directions>,
+        _: &mut SectionWriter,
+    ) -> bool {
         false
     }
 

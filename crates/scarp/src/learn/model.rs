@@ -4,27 +4,25 @@ use std::sync::OnceLock;
 
 use serde_json::Value;
 
+use super::directions::Directions;
 use super::factors::{Explanation, add_rule_effects, contrast};
 use super::labels::{Admission, Labels, Relabelling};
 use super::learner::{Answering, Learner, Size, Timing};
 use super::parameters::Parameters;
-use super::reference::{Column, Reference};
+use super::profile::Profile;
+use super::reference::Reference;
 use super::scratch::Scratch;
 use super::settings::{LearnerKind, LearnerSettings};
 use super::stored::{RestoreError, Section, SectionReader, SectionWriter};
 use super::vocabulary::{Encoder, RowBuffer, Vocabulary};
 use super::{format1, kinds, published};
 use crate::model::{
-    Condition, LabelId, LearnOutcome, ModelId, Prediction, Snapshot, SnapshotExperts, SnapshotField,
+    Condition, LabelId, LearnOutcome, ModelId, Prediction, Snapshot, SnapshotExperts,
 };
 use crate::record::{Field, Schema, Text, Values};
 
 const SECTION: Section = Section { name: "model", version: 1 };
 const REFERENCE: Section = Section { name: "reference", version: 1 };
-/// A field's importance is measured on this many records at most.
-const EXPLAINED_RECORDS: usize = 256;
-/// A field that `synthesize` draws counts as never missing if its share of nulls is under this.
-const MAX_STRAY_NULLS: f64 = 0.02;
 
 /// An online model, with all that a stream processor needs: late labels, explanations, snapshots
 /// and checkpoints. [`Classifier`](crate::Classifier) is the simpler way to use one.
@@ -34,10 +32,11 @@ pub struct Model {
     parameters: Parameters,
     version: u64,
     labels: Labels,
-    vocabulary: Vocabulary,
-    reference: Reference,
+    pub(super) vocabulary: Vocabulary,
+    pub(super) reference: Reference,
+    pub(super) profile: Profile,
     learner: Box<dyn Learner>,
-    encoder: Encoder,
+    pub(super) encoder: Encoder,
     schema: Schema,
     /// The label that the setting `record.positive` names.
     named_positive: Option<Text>,
@@ -48,7 +47,7 @@ pub struct Model {
 /// A prediction and its intermediate results. Each caller keeps one, and uses it with one model.
 #[derive(Default)]
 pub struct Workspace {
-    row: RowBuffer,
+    pub(super) row: RowBuffer,
     prediction: Prediction,
     /// The index of the rule that gave `prediction`. It is valid until a record is learnt.
     place: Option<usize>,
@@ -64,17 +63,6 @@ impl Workspace {
     pub fn place(&self) -> Option<usize> {
         self.place
     }
-}
-
-/// One field's importance, missing share and shift in a batch of records.
-#[derive(Clone, Debug, PartialEq, serde::Serialize)]
-pub struct FieldReport {
-    pub name: String,
-    /// The field's share of the total absolute effect of all fields on the scores.
-    pub importance: f64,
-    pub missing: f64,
-    /// The population stability index against the records that were learnt from.
-    pub shift: Option<f64>,
 }
 
 impl Model {
@@ -107,6 +95,7 @@ impl Model {
             labels: Labels::default(),
             vocabulary,
             reference: Reference::default(),
+            profile: Profile::default(),
             learner,
             encoder,
             schema: schema.clone(),
@@ -115,9 +104,27 @@ impl Model {
         })
     }
 
-    /// Names the label that scores are about. It changes nothing that the model learns or saves.
+    /// Names the label that scores are about. Unless a field is monotone, it changes nothing that
+    /// the model learns or saves.
     pub fn set_positive(&mut self, label: Option<&str>) {
         self.named_positive = label.map(|label| Field::canonical(label).into());
+        self.steer();
+    }
+
+    /// What the monotone fields ask of the model. None without such a field or a positive label.
+    fn directions(&self) -> Option<Directions> {
+        self.schema.has_directions().then_some(())?;
+        let numbers = self.encoder.number_slots().map(|slot| self.schema.numbers()[slot].monotone);
+        Some(Directions {
+            positive: self.labels.place(self.positive()?)?,
+            numbers: numbers.collect(),
+        })
+    }
+
+    fn steer(&mut self) {
+        if self.schema.has_directions() {
+            self.learner.steer(self.directions());
+        }
     }
 
     pub fn named_positive(&self) -> Option<&Text> {
@@ -168,6 +175,15 @@ impl Model {
         work: &'w mut Workspace,
     ) -> &'w Prediction {
         self.encoder.encode(&self.vocabulary, values, &mut work.row);
+        self.answer_row(answering, work)
+    }
+
+    /// Answers the row that is in `work`.
+    pub(super) fn answer_row<'w>(
+        &self,
+        answering: Answering,
+        work: &'w mut Workspace,
+    ) -> &'w Prediction {
         work.prediction.clear();
         work.place = self.learner.predict(
             work.row.row(),
@@ -187,7 +203,7 @@ impl Model {
         Explanation::new(work.prediction.probability(label), names, &effects)
     }
 
-    fn effects(&self, work: &mut Workspace) -> Option<(LabelId, Vec<f32>)> {
+    pub(super) fn effects(&self, work: &mut Workspace) -> Option<(LabelId, Vec<f32>)> {
         let (place, label) = work.place.zip(self.positive().or(work.prediction.label))?;
         let (row, mut effects) = (work.row.row(), vec![0.0; self.vocabulary.width().fields()]);
         let by_id = contrast(&work.prediction, label, self.labels().len());
@@ -233,9 +249,11 @@ impl Model {
         } else if has_grown {
             self.learner.widen(&self.vocabulary);
         }
+        self.steer();
         let (row, revision) = (work.row.row(), self.learner.revision());
         self.version += 1;
         self.reference.add(row);
+        self.profile.add(row);
         let reuses_prediction = is_inline && !has_grown && !is_new_label;
         let timing = Timing { is_inline, reuses_prediction };
         let outcome = self.learner.learn(row, place, &mut work.scratch, timing);
@@ -245,6 +263,7 @@ impl Model {
         let label = self.labels.id_at(place);
         if let Some(relabelling) = self.labels.sweep() {
             self.follow_labels(Some(&relabelling));
+            self.steer();
         }
         Some(LearnOutcome { label, ..outcome })
     }
@@ -318,75 +337,30 @@ impl Model {
         if self.version == 0 { Vec::new() } else { self.learner.warnings() }
     }
 
-    /// Reports on each field that the model knows, the most important first, as the published
-    /// model sees these records.
-    pub fn report_fields<'a>(&self, records: impl Iterator<Item = &'a Values>) -> Vec<FieldReport> {
-        let (work, width) = (&mut Workspace::default(), self.vocabulary.width());
-        let (mut rows, mut moved) = (Vec::new(), vec![0.0; width.fields()]);
-        for values in records {
-            if rows.len() < EXPLAINED_RECORDS {
-                self.predict_as_published(values, work);
-                let effects = self.effects(work).into_iter().flat_map(|(_, effects)| effects);
-                moved
-                    .iter_mut()
-                    .zip(effects)
-                    .for_each(|(sum, effect)| *sum += f64::from(effect.abs()));
-            }
-            self.encoder.encode(&self.vocabulary, values, &mut work.row);
-            let mut row = RowBuffer::default();
-            row.set_compact(work.row.row());
-            rows.push(row);
-        }
-        let total = moved.iter().sum::<f64>().max(1e-12);
-        let report = |(field, (name, _)): (usize, (&str, _))| {
-            let column = Column::new(field, width);
-            let missing = rows.iter().filter(|row| column.read(row) == Some(None)).count();
-            let shift = self.reference.shift(column, &rows);
-            FieldReport {
-                name: name.into(),
-                importance: moved[field] / total,
-                missing: missing as f64 / rows.len() as f64,
-                shift,
-            }
-        };
-        let mut reports: Vec<_> =
-            self.vocabulary.fields().enumerate().filter(|_| !rows.is_empty()).map(report).collect();
-        reports.sort_by(|a, b| b.importance.total_cmp(&a.importance));
-        reports
-    }
-
     /// The model as it is published. The rules of `scarp` are tidied into an ordered list.
     /// `perturbation` and `scores` are copied into the snapshot, and may be null.
     pub fn snapshot(&self, model: ModelId, perturbation: Value, scores: Value) -> Snapshot {
-        let mut snapshot =
-            Snapshot { model, perturbation, scores, ..self.snapshot_without_rules() };
-        if snapshot.is_synthetic() {
-            self.overlook_stray_nulls(&mut snapshot.fields);
-        }
+        let mut snapshot = Snapshot { model, scores, ..self.snapshot_without_rules(perturbation) };
         let is_complete: Vec<bool> = snapshot.fields.iter().map(|it| it.never_missing).collect();
-        let Some(list) = self.learner.list_rules(&self.vocabulary, &is_complete) else {
-            return self.with_working_rules(snapshot);
+        let directions = self.directions();
+        let Some(list) =
+            self.learner.list_rules(&self.vocabulary, &is_complete, directions.as_ref())
+        else {
+            // The working rules keep to no direction, so they cannot stand in for a monotone list.
+            return if directions.is_some() { snapshot } else { self.with_working_rules(snapshot) };
         };
-        if !list.answers_alone {
+        if list.needs_working_rules {
             (snapshot.working_rules, snapshot.predictor) = self.learner.describe(&self.vocabulary);
             snapshot.working_rules.iter_mut().for_each(|rule| rule.prototype.clear());
         }
         Snapshot { format: Snapshot::ORDERED_FORMAT, ordered: true, rules: list.rules, ..snapshot }
     }
 
-    /// Marks a sensitive field as never missing if its share of nulls is tiny, because the noise of
-    /// `synthesize` draws a few nulls even for a field that always has a value.
-    fn overlook_stray_nulls(&self, fields: &mut [SnapshotField]) {
-        for (nth, field) in fields.iter_mut().enumerate() {
-            let is_drawn = self.schema.find(&field.name).is_some_and(|(it, _)| it.sensitive);
-            let missing = self.reference.missing_share(Column::new(nth, self.vocabulary.width()));
-            field.never_missing |= is_drawn && missing < MAX_STRAY_NULLS;
-        }
-    }
-
     /// A snapshot of the rules that the learner works with, and that its predictions name.
     pub fn working_snapshot(&self) -> Snapshot {
-        self.with_working_rules(self.snapshot_without_rules())
+        let mut snapshot = self.snapshot_without_rules(Value::Null);
+        snapshot.fields.iter_mut().for_each(|field| field.monotone = None);
+        self.with_working_rules(snapshot)
     }
 
     fn with_working_rules(&self, snapshot: Snapshot) -> Snapshot {
@@ -394,15 +368,15 @@ impl Model {
         Snapshot { rules, predictor, ..snapshot }
     }
 
-    fn snapshot_without_rules(&self) -> Snapshot {
-        let data = published::publish(&*self.learner, &self.vocabulary);
+    fn snapshot_without_rules(&self, perturbation: Value) -> Snapshot {
+        let data = published::publish(&*self.learner, &self.vocabulary, self.directions().as_ref());
         let name = |id: LabelId| self.labels()[id as usize].clone();
-        Snapshot {
+        let snapshot = Snapshot {
             format: 1,
             learner: self.parameters.kind.to_string(),
             model: ModelId { version: self.version, ..ModelId::default() },
-            perturbation: Value::Null,
-            fields: self.vocabulary.describe(&self.schema),
+            perturbation,
+            fields: Vec::new(),
             labels: self.held_labels().map(|id| (name(id), self.labels.share(id))).collect(),
             positive: self.named_positive.clone().or(self.positive().map(name)),
             scores: Value::Null,
@@ -414,7 +388,8 @@ impl Model {
             working_rules: Vec::new(),
             experts: data.map(|data| SnapshotExperts { version: self.version, data: Some(data) }),
             experts_left_out: false,
-        }
+        };
+        Snapshot { fields: self.describe_fields(&snapshot), ..snapshot }
     }
 
     /// Writes all that the model needs to go on learning as if it had never stopped.
@@ -423,6 +398,7 @@ impl Model {
         out.put(Vocabulary::SECTION, &self.vocabulary);
         out.put(REFERENCE, &self.reference);
         out.put(Labels::SECTION, &self.labels);
+        out.put(Profile::SECTION, &self.profile);
         self.learner.save(out);
     }
 
@@ -437,9 +413,11 @@ impl Model {
         check_unchanged(&parameters, settings)?;
         let (vocabulary, reference) = (stored.take(Vocabulary::SECTION)?, stored.take(REFERENCE)?);
         let labels = stored.take_optional::<Labels>(Labels::SECTION)?;
+        let profile = stored.take_optional(Profile::SECTION)?;
+        let profile = profile.unwrap_or_else(|| Profile::of_sample(&reference, &vocabulary));
         let model =
             Self::assemble(settings, schema, vocabulary, kinds::restore(stored, settings)?)?;
-        let model = Self { version, reference, ..model };
+        let model = Self { version, reference, profile, ..model };
         Ok(match labels {
             Some(labels) => Self { labels: labels.indexed(), ..model },
             None => model.migrated(&counts),

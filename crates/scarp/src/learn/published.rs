@@ -5,24 +5,29 @@ use std::io::Read;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
+use super::directions::Directions;
 use super::learner::Learner;
 use super::rule_set::field_index;
 use super::scarp::{Opinions, PublishedExperts};
 use super::stored::{RestoreError, SectionReader, SectionWriter};
-use super::vocabulary::{MISSING, RowBuffer, Vocabulary};
+use super::vocabulary::{Category, MISSING, Row, RowBuffer, Texts, UNSEEN, Vocabulary};
 use crate::model::{Prediction, Snapshot, SnapshotError, SnapshotExperts};
-use crate::record::{FieldType, Schema, Text, Values};
+use crate::record::{FieldType, Schema, Text};
 
 /// The limit on the decompressed experts. It is far above what any model needs, and stops a
 /// decompression bomb.
 const MAX_INFLATED_BYTES: u64 = 128 << 20;
 
 /// Encodes the learner's experts for a snapshot. None if its rules answer alone.
-pub fn publish(learner: &dyn Learner, vocabulary: &Vocabulary) -> Option<String> {
+pub fn publish(
+    learner: &dyn Learner,
+    vocabulary: &Vocabulary,
+    directions: Option<&Directions>,
+) -> Option<String> {
     let mut has_experts = false;
     let sections = SectionWriter::collect(|out| {
         out.put(Vocabulary::SECTION, vocabulary);
-        has_experts = learner.publish_experts(vocabulary, out);
+        has_experts = learner.publish_experts(vocabulary, directions, out);
     });
     let compress = || zstd::bulk::compress(&sections, 3).expect("zstd fails only without memory");
     has_experts.then(|| BASE64_STANDARD.encode(compress()))
@@ -42,6 +47,8 @@ pub struct BoundExperts {
     /// For each of the vocabulary's fields, its type and slot in the schema, if it is there.
     slots: Vec<Option<(FieldType, usize)>>,
     schema_numbers: usize,
+    /// For each of the vocabulary's category fields: its code for each of the predictor's codes.
+    codes: Vec<Vec<Category>>,
 }
 
 /// The experts' intermediate results for one record, kept so that the answer can be explained.
@@ -49,10 +56,17 @@ pub struct BoundExperts {
 pub struct Consultation {
     row: RowBuffer,
     opinions: Opinions,
+    effects: Vec<f32>,
 }
 
 impl BoundExperts {
-    pub fn new(published: &SnapshotExperts, schema: &Schema) -> Result<Self, SnapshotError> {
+    /// Adds the values that the experts know to `named`, which has a set for each category field of
+    /// the schema. A row's category is then its index in that set.
+    pub fn new(
+        published: &SnapshotExperts,
+        schema: &Schema,
+        named: &mut [Texts],
+    ) -> Result<Self, SnapshotError> {
         let data =
             published.data.as_ref().ok_or(SnapshotError::MissingExperts(published.version))?;
         let (vocabulary, experts) = read(data).map_err(|error| {
@@ -69,39 +83,54 @@ impl BoundExperts {
             ))),
             found => Ok(found.map(|(_, slot)| (kind, slot))),
         });
-        let slots = slots.collect::<Result<_, _>>()?;
-        Ok(Self { experts, vocabulary, slots, schema_numbers: schema.numbers().len() })
+        let slots: Vec<_> = slots.collect::<Result<_, _>>()?;
+        let categories = slots[vocabulary.numbers.len()..].iter().zip(&vocabulary.categories);
+        let codes = categories.map(|(at, field)| {
+            let Some((_, slot)) = *at else { return Vec::new() };
+            named[slot].extend(field.values.iter().cloned());
+            named[slot].iter().map(|value| field.code_of(value)).collect()
+        });
+        let codes = codes.collect();
+        Ok(Self { experts, vocabulary, slots, schema_numbers: schema.numbers().len(), codes })
     }
 
     pub fn labels(&self) -> &[Text] {
         &self.vocabulary.labels
     }
 
-    /// Blends the experts' scores into the rule's `prediction`. Returns None, and changes nothing,
+    /// Blends the experts' scores into the rule's `prediction`. Returns false, and changes nothing,
     /// if the rule has a label that the experts do not know.
-    pub fn advise(&self, values: &Values, prediction: &mut Prediction) -> Option<Consultation> {
+    pub fn advise(&self, row: Row, work: &mut Consultation, prediction: &mut Prediction) -> bool {
         let is_known = |label: u32| (label as usize) < self.labels().len();
-        prediction.label.filter(|&label| is_known(label))?;
+        if !prediction.label.is_some_and(is_known) {
+            return false;
+        }
         prediction.probabilities.retain(|&(label, _)| is_known(label));
-        let mut work = Consultation::default();
         let (numbers, categories) = self.slots.split_at(self.vocabulary.numbers.len());
+        work.row.numbers.clear();
         work.row
             .numbers
-            .extend(numbers.iter().map(|at| at.map_or(f64::NAN, |(_, slot)| values.numbers[slot])));
-        let fields = categories.iter().zip(&self.vocabulary.categories);
-        work.row.categories.extend(fields.map(|(at, field)| {
-            at.map_or(MISSING, |(_, slot)| field.code(&values.categories[slot]))
+            .extend(numbers.iter().map(|at| at.map_or(f64::NAN, |(_, slot)| row.numbers[slot])));
+        work.row.categories.clear();
+        work.row.categories.extend(categories.iter().zip(&self.codes).map(|(at, codes)| {
+            match at.map_or(MISSING, |(_, slot)| row.categories[slot]) {
+                MISSING => MISSING,
+                code => codes.get(usize::from(code)).copied().unwrap_or(UNSEEN),
+            }
         }));
         self.experts.advise(work.row.row(), &mut work.opinions, prediction);
-        Some(work)
+        true
     }
 
     /// Adds the experts' log-odds effect of each schema field to `effects`. Returns the weight of
     /// the rule in the blend.
     pub fn explain(&self, work: &mut Consultation, contrast: &[f32], effects: &mut [f32]) -> f32 {
-        let (mut own, contrast) = (vec![0.0; self.slots.len()], &contrast[..self.labels().len()]);
-        let weight = self.experts.explain(work.row.row(), &mut work.opinions, contrast, &mut own);
-        for (slot, effect) in self.slots.iter().zip(own) {
+        let Consultation { row, opinions, effects: own } = work;
+        own.clear();
+        own.resize(self.slots.len(), 0.0);
+        let weight =
+            self.experts.explain(row.row(), opinions, &contrast[..self.labels().len()], own);
+        for (slot, effect) in self.slots.iter().zip(&*own) {
             slot.iter().for_each(|&slot| effects[field_index(slot, self.schema_numbers)] += effect);
         }
         weight

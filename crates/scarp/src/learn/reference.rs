@@ -38,14 +38,12 @@ impl Reference {
     /// The field's value in each row, or None where it is missing. Rows from before the field's
     /// first value are left out, because a stream's first records have their sensitive values
     /// withheld.
-    fn column(&self, field: Column) -> Vec<Option<f32>> {
+    pub fn column(&self, field: Column) -> Vec<Option<f32>> {
         self.rows.iter().filter_map(|row| field.read(row)).collect()
     }
 
-    /// The share of the rows in which the field is missing.
-    pub fn missing_share(&self, field: Column) -> f64 {
-        let column = self.column(field);
-        column.iter().filter(|value| value.is_none()).count() as f64 / column.len().max(1) as f64
+    pub fn rows(&self) -> &[RowBuffer<f32>] {
+        &self.rows
     }
 
     /// The population stability index of a field. A numeric field's bins are its deciles, and a

@@ -99,6 +99,14 @@ pub enum Side {
 }
 
 impl Side {
+    pub fn has_field_of(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Number(own), Self::Number(other)) => own.field == other.field,
+            (Self::Category(own), Self::Category(other)) => own.field == other.field,
+            _ => false,
+        }
+    }
+
     pub fn passes(&self, row: Row<impl Number>) -> bool {
         match self {
             Self::Number(interval) => interval.passes(row.numbers[interval.field].into()),

@@ -9,10 +9,14 @@ use super::LearnerKind;
 use super::factors::Alternative;
 use super::paper::{Published, Ranges};
 use super::region::{Interval, Region, Set, Side};
+use super::rule_masks::RuleMasks;
 use super::tally::first_best;
-use super::vocabulary::{Category, MISSING, Number, Row, Texts, UNSEEN};
+use super::vocabulary::{Category, Number, Row, Texts, UNSEEN};
 use crate::model::{By, Condition, Rule, Snapshot};
-use crate::record::{FieldType, Schema, Text, Values};
+use crate::record::{FieldType, Schema, Text};
+
+/// The most rules that any learner publishes. The size of a compiled rule set grows with the square.
+const MAX_RULES: usize = 10_000;
 
 /// Returns the index of the covering rule with the highest `priority`, or if no rule covers the row
 /// that of the nearest. `weights` gives each numeric field's weight in the squared distance.
@@ -46,8 +50,7 @@ pub struct RuleSet {
     is_ordered: bool,
     /// The weight of each of the schema's numeric fields in the distance to a rule.
     weights: Vec<f64>,
-    /// For each category field of the schema, the values that some rule names.
-    named: Vec<Texts>,
+    masks: RuleMasks,
     /// `scarp-paper` has its own way to choose among the rules.
     paper: Option<Published>,
 }
@@ -60,32 +63,27 @@ struct BoundRule {
 }
 
 /// The rule that answers one record.
+#[derive(Clone, Copy)]
 pub struct Choice<'a> {
     set: &'a RuleSet,
-    place: usize,
+    pub place: usize,
     pub by: By,
-    categories: Vec<Category>,
 }
 
 impl RuleSet {
-    /// The snapshot's `rules`. Fields are matched by name, and each one that a rule tests must be in
-    /// the schema.
-    pub fn new(snapshot: &Snapshot, schema: &Schema) -> Result<Self, String> {
-        Self::of(&snapshot.rules, snapshot.ordered, snapshot, schema)
-    }
-
-    /// The snapshot's `working_rules`, if it has any.
-    pub fn working(snapshot: &Snapshot, schema: &Schema) -> Result<Option<Self>, String> {
-        let rules = &snapshot.working_rules;
-        (!rules.is_empty()).then(|| Self::of(rules, false, snapshot, schema)).transpose()
-    }
-
-    fn of(
+    /// Binds the snapshot's `rules` or its `working_rules`. Fields are matched by name, and each one
+    /// that a rule tests must be in the schema. The values that the rules name are added to `named`,
+    /// which has a set for each category field. A row's category is then its index in that set.
+    pub fn new(
         rules: &[Rule],
         is_ordered: bool,
         snapshot: &Snapshot,
         schema: &Schema,
+        named: &mut [Texts],
     ) -> Result<Self, String> {
+        if rules.len() > MAX_RULES {
+            return Err(format!("it has {} rules, and the limit is {MAX_RULES}", rules.len()));
+        }
         let malformed = |error| format!("its predictor is malformed: {error}");
         let paper = match snapshot.learner.parse()? {
             LearnerKind::ScarpPaper => {
@@ -97,39 +95,43 @@ impl RuleSet {
         let distances = Option::<Distances>::deserialize(&snapshot.predictor).map_err(malformed)?;
         let weights = distances.unwrap_or_default().weights;
         let weights = schema.numbers().iter().map(|it| weights.get(&it.name).map_or(0.0, |w| *w));
-        let mut named = vec![Texts::default(); schema.categories().len()];
-        let rules = rules.iter().map(|rule| BoundRule::new(rule, schema, &mut named));
-        Ok(Self {
-            rules: rules.collect::<Result<_, _>>()?,
-            is_ordered,
-            weights: weights.collect(),
-            named,
-            paper,
-        })
+        let rules = rules.iter().map(|rule| BoundRule::new(rule, schema, named));
+        let rules: Vec<_> = rules.collect::<Result<_, _>>()?;
+        let regions: Vec<_> = rules.iter().map(|rule| &rule.region).collect();
+        let masks = RuleMasks::new(&regions, schema.numbers().len());
+        Ok(Self { rules, is_ordered, weights: weights.collect(), masks, paper })
     }
 
-    /// None if there is no rule.
-    pub fn choose(&self, values: &Values) -> Option<Choice<'_>> {
-        let code = |(named, value): (&Texts, &Option<Text>)| match value {
-            Some(value) => named.get_index_of(value).map_or(UNSEEN, |at| at as Category),
-            None => MISSING,
+    pub fn rules(&self) -> impl Iterator<Item = &Rule> {
+        self.rules.iter().map(|bound| &bound.rule)
+    }
+
+    /// The fields that some rule tests, as [`field_index`] numbers them.
+    pub fn fields(&self) -> impl Iterator<Item = usize> {
+        self.masks.fields()
+    }
+
+    /// None if there is no rule. `mask` is working memory.
+    pub fn choose(&self, row: Row, mask: &mut Vec<u64>) -> Option<Choice<'_>> {
+        if let Some(paper) = &self.paper {
+            let (place, covers) = paper.classify(row.numbers)?;
+            return Some(Choice {
+                set: self,
+                place,
+                by: if covers { By::Rule } else { By::Nearest },
+            });
+        }
+        let mut covering = self.masks.covering(row, mask);
+        let winner = match self.is_ordered {
+            true => covering.next(),
+            false => first_best(covering.map(|place| (place, self.rules[place].rule.confidence))),
         };
-        let categories: Vec<_> = self.named.iter().zip(&values.categories).map(code).collect();
-        let row = Row { numbers: &values.numbers, categories: &categories };
-        let priority = |place: usize| match self.is_ordered {
-            true => -(place as f64),
-            false => self.rules[place].rule.confidence,
+        let nearest = || {
+            let nearness = self.rules.iter().map(|it| -it.region.distance(row, &self.weights));
+            Some((first_best(nearness.enumerate())?, By::Nearest))
         };
-        let (place, by) = match &self.paper {
-            Some(paper) => {
-                let (place, covers) = paper.classify(values)?;
-                (place, if covers { By::Rule } else { By::Nearest })
-            }
-            None => {
-                choose(self.rules.iter().map(|it| &it.region), priority, row, || &self.weights)?
-            }
-        };
-        Some(Choice { set: self, place, by, categories })
+        let (place, by) = winner.map(|place| (place, By::Rule)).or_else(nearest)?;
+        Some(Choice { set: self, place, by })
     }
 }
 
@@ -138,20 +140,21 @@ impl<'a> Choice<'a> {
         &self.set.rules[self.place].rule
     }
 
-    fn row<'r>(&'r self, values: &'r Values) -> Row<'r> {
-        Row { numbers: &values.numbers, categories: &self.categories }
-    }
-
     /// The rule's conditions that the record meets. The last rule of a list has no conditions, so
     /// its reason is the conditions that rule out the rules above it.
-    pub fn reason(&self, values: &Values) -> Vec<Cow<'a, Condition>> {
-        let (bound, row) = (&self.set.rules[self.place], self.row(values));
+    /// `value` gives the record's value of a category field.
+    pub fn reason<'v>(
+        &self,
+        row: Row,
+        value: impl Fn(usize) -> Option<&'v Text>,
+    ) -> Vec<Cow<'a, Condition>> {
+        let bound = &self.set.rules[self.place];
         if self.set.is_ordered && bound.tests.is_empty() {
-            return self.reason_against_earlier(values).into_iter().map(Cow::Owned).collect();
+            return self.reason_against_earlier(row, value);
         }
         let holding = bound.rule.when.iter().zip(&bound.tests).filter(|(_, it)| it.passes(row));
         let briefly = |(condition, test): (&'a Condition, &Side)| match test {
-            Side::Category(set) => condition.briefly(values.categories[set.field].as_ref()),
+            Side::Category(set) => condition.briefly(value(set.field)),
             Side::Number(_) => Cow::Borrowed(condition),
         };
         holding.map(briefly).collect()
@@ -159,43 +162,63 @@ impl<'a> Choice<'a> {
 
     /// For each earlier rule, the opposite of one condition that the record fails. Conditions on
     /// one field are joined, and a field that is in the reason already is preferred.
-    fn reason_against_earlier(&self, values: &Values) -> Vec<Condition> {
-        let (mut reason, row) = (Vec::<Condition>::new(), self.row(values));
+    fn reason_against_earlier<'v>(
+        &self,
+        row: Row,
+        value: impl Fn(usize) -> Option<&'v Text>,
+    ) -> Vec<Cow<'a, Condition>> {
+        // For each field: a condition that names it, and the bounds that hold of a number.
+        let mut reason: Vec<(&Condition, &Side, [Option<f64>; 2])> = Vec::new();
         for bound in &self.set.rules[..self.place] {
             let failed = bound.rule.when.iter().zip(&bound.tests).filter(|(_, it)| !it.passes(row));
             let opposites = failed.filter_map(|(condition, test)| match test {
-                Side::Number(it) => condition.opposite_at(values.numbers[it.field]),
-                Side::Category(it) => Some(Condition::equal_to(
-                    &condition.field,
-                    values.categories[it.field].as_ref(),
-                )),
+                Side::Number(it) => {
+                    Some((condition, test, condition.opposite_at(row.numbers[it.field])?))
+                }
+                Side::Category(_) => Some((condition, test, [None; 2])),
             });
-            let known = |new: &Condition| reason.iter().position(|it| it.field == new.field);
-            match opposites.map(|new| (known(&new), new)).min_by_key(|(at, _)| at.is_none()) {
-                Some((Some(at), new)) => reason[at].narrow_to(&new),
+            let known = |new: &Side| reason.iter().position(|it| it.1.has_field_of(new));
+            match opposites.map(|new| (known(new.1), new)).min_by_key(|(at, _)| at.is_none()) {
+                Some((Some(at), (.., [above, at_most]))) => {
+                    let old = &mut reason[at].2;
+                    old[0] = old[0].into_iter().chain(above).reduce(f64::max);
+                    old[1] = old[1].into_iter().chain(at_most).reduce(f64::min);
+                }
                 Some((None, new)) => reason.push(new),
                 None => {}
             }
         }
-        reason
+        let conditions = reason.into_iter().map(
+            |(Condition { field, .. }, test, [above, at_most])| match test {
+                Side::Number(_) => {
+                    Condition { field: field.clone(), above, at_most, ..Condition::default() }
+                }
+                Side::Category(set) => Condition::equal_to(field, value(set.field)),
+            },
+        );
+        conditions.map(Cow::Owned).collect()
     }
 
     /// The fields that led to this rule, as [`field_index`] numbers them, and every rule as an
-    /// alternative to it.
+    /// alternative to it. `probability` takes a rule's index.
     pub fn alternatives(
         &self,
-        values: &Values,
-        probability: impl Fn(&Rule) -> f64,
+        row: Row,
+        probability: impl Fn(usize) -> f64,
     ) -> (Vec<usize>, Vec<Alternative>) {
-        let rules = self.set.rules.iter().map(|BoundRule { rule, region, .. }| {
-            (region, rule.share.unwrap_or(rule.support as f64), probability(rule))
+        let RuleSet { rules, masks, is_ordered, .. } = self.set;
+        let candidates = rules.iter().enumerate().map(|(place, BoundRule { rule, region, .. })| {
+            (region, rule.share.unwrap_or(rule.support as f64), probability(place))
         });
-        match self.set.is_ordered {
-            true => Alternative::in_list(self.place, rules, self.row(values)),
-            false => {
-                Alternative::among(&self.set.rules[self.place].region, rules, self.row(values))
-            }
+        if *is_ordered {
+            return Alternative::in_list(self.place, candidates, row);
         }
+        let fields: Vec<usize> = rules[self.place].region.tests(row).map(|it| it.0).collect();
+        let mut alternatives: Vec<_> = candidates.map(Alternative::passing).collect();
+        for (nth, &field) in fields.iter().enumerate().take(64) {
+            masks.failing(field, row).for_each(|place| alternatives[place].fail(nth));
+        }
+        (fields, alternatives)
     }
 }
 

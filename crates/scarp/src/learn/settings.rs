@@ -166,6 +166,11 @@ impl LearnerSettings {
                 return Err(format!("learner.{name} is {given}, and must be from {low} to {high}"));
             }
         }
+        if kind != LearnerKind::Scarp && schema.has_directions() {
+            return Err(format!(
+                "the learner {kind} cannot keep a field monotone: use the learner scarp"
+            ));
+        }
         if kind == LearnerKind::ScarpPaper {
             if schema.numbers().is_empty() {
                 return Err("the learner scarp-paper learns from numbers only, and no field is \

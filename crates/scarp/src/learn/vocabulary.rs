@@ -9,7 +9,6 @@ use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use super::stored::Section;
-use crate::model::SnapshotField;
 use crate::record::{Field, FieldType, OTHER, Schema, Text, Values, limits};
 
 /// The code of a category value: its index among the known values of its field.
@@ -112,7 +111,7 @@ impl CategoryField {
     }
 
     #[inline]
-    fn code_of(&self, text: &str) -> Category {
+    pub fn code_of(&self, text: &str) -> Category {
         let canonical = || self.values.get_index_of(&*Field::canonical(text));
         self.values.get_index_of(text).or_else(canonical).map_or(UNSEEN, |at| at as Category)
     }
@@ -132,7 +131,7 @@ impl CategoryField {
     }
 
     /// The values that a snapshot lists for this field. Any other is read as [`OTHER`].
-    fn published_values(&self, declared: &Field) -> Vec<Text> {
+    pub fn published_values(&self, declared: &Field) -> Vec<Text> {
         let has_learnt_other = declared.sensitive && self.values.contains(OTHER);
         if declared.values.is_empty()
             && has_learnt_other
@@ -160,24 +159,6 @@ impl Vocabulary {
     /// Gives category values their canonical spelling, which an older checkpoint may not have.
     pub fn respell_categories(&mut self) {
         self.categories.iter_mut().for_each(CategoryField::respell);
-    }
-
-    /// A snapshot's `fields`.
-    pub fn describe(&self, schema: &Schema) -> Vec<SnapshotField> {
-        let field = |name: &str, kind, ever_missing: bool| SnapshotField {
-            name: name.into(),
-            kind,
-            never_missing: !ever_missing,
-            needs_settings: schema.find(name).is_some_and(|(field, _)| field.needs_settings()),
-            values: None,
-        };
-        let numbers =
-            self.numbers.iter().map(|it| field(&it.name, FieldType::Number, it.ever_missing));
-        let categories = self.categories.iter().map(|it| SnapshotField {
-            values: schema.find(&it.name).map(|(declared, _)| it.published_values(declared)),
-            ..field(&it.name, FieldType::Category, it.ever_missing)
-        });
-        numbers.chain(categories).collect()
     }
 }
 
@@ -219,6 +200,11 @@ impl Encoder {
         waiting.sort_by(|(a, _), (b, _)| a.name.cmp(&b.name));
         let is_sensitive = schema.categories().iter().map(|field| field.sensitive).collect();
         Ok(Self { number_slots, category_slots, waiting, is_sensitive })
+    }
+
+    /// For each numeric field of the vocabulary, its slot in the schema.
+    pub fn number_slots(&self) -> impl Iterator<Item = usize> {
+        self.number_slots.iter().copied()
     }
 
     pub fn encode(&self, vocabulary: &Vocabulary, values: &Values, row: &mut RowBuffer) {

@@ -135,18 +135,12 @@ impl Condition {
         Self { field: field.into(), one_of, or_missing, ..Self::default() }
     }
 
-    /// The negation of the bound that `value` fails. None if the value is missing.
-    pub(crate) fn opposite_at(&self, value: f64) -> Option<Self> {
+    /// The negation of the bound that `value` fails, as `[above, at_most]`. None if the value is
+    /// missing.
+    pub(crate) fn opposite_at(&self, value: f64) -> Option<[Option<f64>; 2]> {
         let at_most = self.above.filter(|&bound| value <= bound);
         let above = self.at_most.filter(|&bound| value > bound);
-        at_most.or(above)?;
-        Some(Self { field: self.field.clone(), above, at_most, ..Self::default() })
-    }
-
-    /// Takes each bound of `other` that is tighter than its own.
-    pub(crate) fn narrow_to(&mut self, other: &Self) {
-        self.above = self.above.into_iter().chain(other.above).reduce(f64::max);
-        self.at_most = self.at_most.into_iter().chain(other.at_most).reduce(f64::min);
+        at_most.or(above).map(|_| [above, at_most])
     }
 
     pub fn tests_a_number(&self) -> bool {

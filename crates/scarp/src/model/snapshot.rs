@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::rule::{respell_list, respell_shares};
 use super::{ModelId, Rule};
-use crate::record::{Field, FieldType, OTHER, Text};
+use crate::record::{Direction, Field, FieldType, OTHER, Text};
 
 /// The size limit of a snapshot. It leaves room for the key and headers under Kafka's default 1 MB.
 const MAX_BYTES: usize = 900_000;
@@ -75,7 +75,7 @@ pub struct RuleToRead {
     pub lift: Option<f64>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SnapshotField {
     pub name: String,
     #[serde(rename = "type")]
@@ -90,6 +90,43 @@ pub struct SnapshotField {
     /// Older snapshots do not have it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub values: Option<Vec<Text>>,
+    /// The only way in which the score moves as this number rises.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub monotone: Option<Direction>,
+    /// Whether a record that lacks the field gets no answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub required: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason_code: Option<String>,
+    /// The field's share of all fields' effects on the score.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub importance: Option<f64>,
+    /// A number outside these bounds is unfamiliar.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub familiar_range: Option<[f64; 2]>,
+    /// A category's values that the model has learnt from. Any other is unfamiliar. A field with
+    /// very many values has no list.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub familiar_values: Option<Vec<Text>>,
+}
+
+impl SnapshotField {
+    /// A field with nothing but its name and type.
+    pub fn new(name: impl Into<String>, kind: FieldType) -> Self {
+        Self {
+            name: name.into(),
+            kind,
+            never_missing: false,
+            needs_settings: false,
+            values: None,
+            monotone: None,
+            required: false,
+            reason_code: None,
+            importance: None,
+            familiar_range: None,
+            familiar_values: None,
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -240,11 +277,12 @@ impl Snapshot {
     }
 
     /// Shrinks the snapshot until it fits in 900 kB. It leaves out the rules' prototypes, then the
-    /// experts, then the working rules, and then the rules with the least support, which it counts
-    /// in `rules_left_out`.
+    /// lists of familiar values, the experts, the working rules, and last the rules with the least
+    /// support, which it counts in `rules_left_out`.
     pub fn fit_in_a_message(&mut self) {
-        let cuts: [fn(&mut Self); 4] = [
+        let cuts: [fn(&mut Self); 5] = [
             |all| all.rules.iter_mut().for_each(|rule| rule.prototype.clear()),
+            |all| all.fields.iter_mut().for_each(|field| field.familiar_values = None),
             |all| all.experts_left_out |= all.experts.take().is_some(),
             |all| all.experts_left_out |= !std::mem::take(&mut all.working_rules).is_empty(),
             Self::drop_rules_that_do_not_fit,
@@ -268,7 +306,9 @@ impl Snapshot {
         }
         let mut room = MAX_BYTES.saturating_sub(json(self).len());
         let mut kept: Vec<usize> = (0..rules.len()).collect();
-        kept.sort_by_key(|&place| Reverse(rules[place].support));
+        // The last rule of a list stays in any case, so that some rule covers every record.
+        let is_last = |place: usize| self.ordered && place + 1 == rules.len();
+        kept.sort_by_key(|&place| Reverse((is_last(place), rules[place].support)));
         kept.retain(|&place| {
             let left = room.checked_sub(json(&rules[place]).len() + 1);
             room = left.unwrap_or(room);

@@ -9,7 +9,7 @@ pub const WILDCARD: &str = "*";
 /// Stands for every value that a category's `values` does not list.
 pub const OTHER: &str = "other";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum FieldType {
     Number,
@@ -39,6 +39,25 @@ pub struct Field {
     /// The list of a category's values. If there is one, any other value is read as [`OTHER`].
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values: Vec<String>,
+    /// How the positive label's probability may move as this number rises. This member and the next
+    /// two concern only the published model, so they are not stored with the window settings.
+    #[serde(skip)]
+    pub monotone: Option<Direction>,
+    /// Whether a record that lacks the field gets no answer. If None, that follows from how much
+    /// the model relies on the field, and how seldom it was missing.
+    #[serde(skip)]
+    pub required: Option<bool>,
+    /// The user's code for this field in an answer's principal reasons.
+    #[serde(skip)]
+    pub reason_code: Option<String>,
+}
+
+/// The only way in which the score may move as a number rises.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Direction {
+    Increasing,
+    Decreasing,
 }
 
 /// How the decoder derives a number from the value at the field's path.
@@ -77,8 +96,18 @@ pub enum Aggregate {
 
 impl Field {
     pub fn new(name: impl Into<String>, kind: FieldType) -> Self {
-        let (name, values) = (name.into(), Vec::new());
-        Self { name, kind, sensitive: false, path: None, range: None, derived: None, values }
+        Self {
+            name: name.into(),
+            kind,
+            sensitive: false,
+            path: None,
+            range: None,
+            derived: None,
+            values: Vec::new(),
+            monotone: None,
+            required: None,
+            reason_code: None,
+        }
     }
 
     /// Whether this is a sensitive numeric or category field, whose values perturbation replaces. A

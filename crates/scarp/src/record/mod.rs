@@ -7,6 +7,6 @@ mod text;
 pub mod time;
 mod values;
 
-pub use field::{Field, FieldType, OTHER};
+pub use field::{Direction, Field, FieldType, OTHER};
 pub use schema::Schema;
 pub use values::{Record, Text, Values};

@@ -66,6 +66,11 @@ impl Schema {
         self.fields().filter(|(field, _)| field.is_perturbed())
     }
 
+    /// Whether some field is monotone.
+    pub fn has_directions(&self) -> bool {
+        self.numbers.iter().any(|field| field.monotone.is_some())
+    }
+
     /// Replaces each category value that is not in its field's `values` list with [`OTHER`].
     pub fn fold_unlisted(&self, values: &mut Values) {
         for &slot in &self.listed {
@@ -115,6 +120,13 @@ fn check(field: &Field) -> Result<(), String> {
             limits::LISTED_VALUES,
             limits::TEXT_BYTES
         ));
+    }
+    if field.monotone.is_some() && field.kind != FieldType::Number {
+        return Err(format!("the field {name:?} is not a number, so it cannot be monotone"));
+    }
+    if field.reason_code.as_ref().is_some_and(|code| code.len() > limits::TEXT_BYTES) {
+        let max = limits::TEXT_BYTES;
+        return Err(format!("the reason_code of {name:?} must have at most {max} bytes"));
     }
     match field.range {
         Some(_) if field.kind != FieldType::Number => {

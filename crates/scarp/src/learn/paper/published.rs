@@ -9,7 +9,7 @@ use super::cube::{Axis, Cube};
 use super::rule::{Rule, classify};
 use crate::learn::vocabulary::Vocabulary;
 use crate::model::{self, Condition};
-use crate::record::{FieldType, Schema, Values};
+use crate::record::{FieldType, Schema};
 
 /// The `predictor` member of a `scarp-paper` snapshot.
 #[derive(Serialize, Deserialize)]
@@ -34,7 +34,7 @@ pub fn conditions(cube: &Cube, axes: &[Axis], vocabulary: &Vocabulary) -> Vec<Co
 
 /// Classifies as the assembled model does.
 pub struct Published {
-    /// Each axis's `field` is an index into the numbers of [`Values`]. The index is out of bounds
+    /// Each axis's `field` is an index into the schema's numbers. The index is out of bounds
     /// if the records lack that field.
     axes: Vec<Axis>,
     rules: Vec<Rule>,
@@ -70,8 +70,8 @@ impl Published {
     }
 
     /// Returns the index of the winning rule, and whether that rule covers the record.
-    pub fn classify(&self, values: &Values) -> Option<(usize, bool)> {
-        let value = |axis: &Axis| values.numbers.get(axis.field).copied().unwrap_or(f64::NAN);
+    pub fn classify(&self, numbers: &[f64]) -> Option<(usize, bool)> {
+        let value = |axis: &Axis| numbers.get(axis.field).copied().unwrap_or(f64::NAN);
         let point: Vec<f64> = self.axes.iter().map(|axis| axis.place(value(axis))).collect();
         classify(&self.rules, &point, &self.axes)
     }

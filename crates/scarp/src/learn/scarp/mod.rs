@@ -31,6 +31,7 @@ use self::moments::Moments;
 use self::rule::Rule;
 use self::sample::Sample;
 use self::split::Search;
+use super::directions::Directions;
 use super::factors::Alternative;
 use super::labels::Relabelling;
 use super::learner::{Answering, Learner, RuleList, Size, Timing};
@@ -259,6 +260,12 @@ impl Learner for Scarp {
         self.revision += 1;
     }
 
+    fn steer(&mut self, directions: Option<Directions>) {
+        if let Some(experts) = &mut self.experts {
+            experts.steer(directions, &self.sample);
+        }
+    }
+
     fn parameters(&self) -> Vec<(&'static str, f64)> {
         self.limits.by_name()
     }
@@ -399,12 +406,22 @@ impl Learner for Scarp {
         (rules.collect(), json!(Distances { weights }))
     }
 
-    fn list_rules(&self, vocabulary: &Vocabulary, is_complete: &[bool]) -> Option<RuleList> {
-        self.list(vocabulary, is_complete)
+    fn list_rules(
+        &self,
+        vocabulary: &Vocabulary,
+        is_complete: &[bool],
+        directions: Option<&Directions>,
+    ) -> Option<RuleList> {
+        self.list(vocabulary, is_complete, directions)
     }
 
-    fn publish_experts(&self, vocabulary: &Vocabulary, out: &mut SectionWriter) -> bool {
-        self.publishable_experts().is_some_and(|experts| experts.publish(vocabulary, out))
+    fn publish_experts(
+        &self,
+        vocabulary: &Vocabulary,
+        directions: Option<&Directions>,
+        out: &mut SectionWriter,
+    ) -> bool {
+        self.publishable_experts().is_some_and(|it| it.publish(vocabulary, directions, out))
     }
 
     fn warnings(&self) -> Vec<String> {

@@ -2,6 +2,7 @@
 
 use super::scale::Point;
 use super::window::Window;
+use crate::learn::directions::Directions;
 use crate::learn::labels::Relabelling;
 use crate::learn::scarp::sample::Sample;
 use crate::learn::scratch::Scratch;
@@ -48,6 +49,16 @@ pub trait Expert: Send + Sync {
 
     /// Forgets the labels that are dropped, and renumbers the others.
     fn relabel(&mut self, _: &Relabelling) {}
+
+    /// Keeps to these directions from now on, if it can. Returns true if that changed its scores.
+    fn steer(&mut self, _: Option<&Directions>, _: &Sample) -> bool {
+        false
+    }
+
+    /// Whether its scores never move against these directions.
+    fn is_monotone(&self, _: &Directions) -> bool {
+        false
+    }
 
     /// Writes a score for each label, on the scale of a log-probability.
     fn score(&self, input: &Input, scratch: &mut Scratch, scores: &mut [f32]);

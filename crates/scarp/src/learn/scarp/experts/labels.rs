@@ -5,6 +5,7 @@ use std::iter::zip;
 use serde::{Deserialize, Serialize};
 
 use super::expert::{Example, Expert, Input};
+use crate::learn::directions::Directions;
 use crate::learn::labels::Relabelling;
 use crate::learn::scarp::arithmetic::ln;
 use crate::learn::scratch::Scratch;
@@ -40,6 +41,10 @@ impl Expert for Prior {
     fn relabel(&mut self, relabelling: &Relabelling) {
         relabelling.keep(&mut self.shares);
         normalise(&mut self.shares);
+    }
+
+    fn is_monotone(&self, _: &Directions) -> bool {
+        true
     }
 
     fn score(&self, _: &Input, _: &mut Scratch, scores: &mut [f32]) {

@@ -19,13 +19,15 @@ const DRIFT_VARIANCE: f64 = 5e-7;
 const NEGLIGIBLE: f64 = 0.09;
 const MAX_OPINIONS: usize = 16;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Mixer {
     names: Vec<String>,
     /// One weight for each opinion, in order. Opinions beyond the last weight are ignored.
     weights: Vec<f32>,
     /// The covariance matrix of the weights, row by row.
     covariance: Vec<f64>,
+    #[serde(skip)]
+    muted: [bool; MAX_OPINIONS],
 }
 
 impl Mixer {
@@ -37,6 +39,7 @@ impl Mixer {
             names: members.iter().map(|(name, _)| (*name).to_owned()).collect(),
             weights: members.iter().map(|&(_, weight)| weight).collect(),
             covariance: (0..size * size).map(diagonal).collect(),
+            muted: [false; MAX_OPINIONS],
         }
     }
 
@@ -58,6 +61,27 @@ impl Mixer {
     pub fn loosen(&mut self) {
         let size = self.weights.len();
         (0..size).for_each(|place| self.covariance[place * (size + 1)] += FIRST_VARIANCE / 2.0);
+    }
+
+    /// Sets the weights of the opinions that are not `heard` to 0, and keeps them there until the
+    /// next call.
+    pub fn hear_only(&mut self, heard: impl Fn(usize) -> bool) {
+        let size = self.weights.len();
+        self.muted = std::array::from_fn(|place| place < size && !heard(place));
+        for place in (0..size).filter(|&place| self.muted[place]) {
+            self.weights[place] = 0.0;
+            for other in (0..size).filter(|&other| other != place) {
+                self.covariance[place * size + other] = 0.0;
+                self.covariance[other * size + place] = 0.0;
+            }
+        }
+    }
+
+    /// A copy in which this opinion's weight is at least 0.
+    pub fn without_negative_weight(&self, place: usize) -> Self {
+        let mut mixer = self.clone();
+        mixer.weights[place] = mixer.weights[place].max(0.0);
+        mixer
     }
 
     pub fn weights(&self) -> &[f32] {
@@ -94,7 +118,9 @@ impl Mixer {
         }
         // How far each opinion puts the true label above the others.
         let mut margins = [0.0; MAX_OPINIONS];
-        for (margin, scores) in zip(&mut margins[..size], opinions) {
+        let heard =
+            zip(zip(&mut margins[..size], opinions), self.muted).filter(|(_, muted)| !muted);
+        for ((margin, scores), _) in heard {
             *margin =
                 f64::from(scores[label as usize] - dot(scores, probabilities)) / (1.0 - right);
         }

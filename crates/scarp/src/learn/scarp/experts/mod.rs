@@ -33,6 +33,8 @@ pub use self::published::PublishedExperts;
 use self::scale::Scale;
 use super::arithmetic::ln;
 use super::moments::Moments;
+use super::sample::Sample;
+use crate::learn::directions::Directions;
 use crate::learn::labels::Relabelling;
 use crate::learn::stored::{RestoreError, Section, SectionReader, SectionWriter};
 use crate::learn::vocabulary::{Row, Vocabulary, Width};
@@ -55,6 +57,9 @@ pub struct Experts {
     panel: Panel,
     /// One for each of [`BLENDS`].
     mixers: [Mixer; 3],
+    /// With directions, the published blend has only the experts that keep to them. The working
+    /// rules do not, so the experts never pause.
+    directions: Option<Directions>,
 }
 
 impl Default for Experts {
@@ -66,6 +71,7 @@ impl Default for Experts {
             loss: LossMonitor::default(),
             panel: Panel::default(),
             mixers,
+            directions: None,
         }
     }
 }
@@ -92,6 +98,25 @@ impl Experts {
         self.panel.relabel(relabelling);
         self.mixers.iter_mut().for_each(Mixer::loosen);
         self.budget = ExpertBudget::default();
+    }
+
+    pub fn steer(&mut self, directions: Option<Directions>, sample: &Sample) {
+        if directions == self.directions {
+            return;
+        }
+        let (experts, mixer) =
+            (&mut self.panel.experts, &mut self.mixers[Blend::Published as usize]);
+        for expert in experts.iter_mut().flatten() {
+            if expert.steer(directions.as_ref(), sample) {
+                mixer.loosen();
+            }
+        }
+        // The winning rule's opinion comes first.
+        let expert = |opinion: usize| experts[opinion.checked_sub(1)?].as_ref();
+        mixer.hear_only(|opinion| {
+            directions.as_ref().is_none_or(|it| expert(opinion).is_some_and(|e| e.is_monotone(it)))
+        });
+        (self.budget, self.directions) = (ExpertBudget::default(), directions);
     }
 
     pub fn are_at_work(&self) -> bool {
@@ -167,7 +192,9 @@ impl Experts {
         if self.loss.add(blend_loss.unwrap_or(rule_loss)).is_some() {
             self.mixers.iter_mut().for_each(Mixer::loosen);
         }
-        self.budget.count(loss(panel.shares[label as usize]), rule_loss, blend_loss);
+        if self.directions.is_none() {
+            self.budget.count(loss(panel.shares[label as usize]), rule_loss, blend_loss);
+        }
         // The window holds only the newest records. A record from early in the experts' pause would
         // be pushed out before they run again, so it is skipped.
         if self.budget.rest_left() > window::RECORDS {
@@ -211,13 +238,18 @@ impl Experts {
         }
     }
 
-    /// Stores the experts for a snapshot. Returns false, and stores nothing, while they are paused.
-    pub fn publish(&self, vocabulary: &Vocabulary, out: &mut SectionWriter) -> bool {
-        if self.are_at_work() {
-            let mixer = &self.mixers[Blend::Published as usize];
-            PublishedExperts::write(&self.panel, mixer, vocabulary, out);
-        }
+    /// Stores the experts for a snapshot. Returns false, and stores nothing, while they are paused
+    /// or cannot keep to the `directions`.
+    pub fn publish(
+        &self,
+        vocabulary: &Vocabulary,
+        directions: Option<&Directions>,
+        out: &mut SectionWriter,
+    ) -> bool {
+        let mixer = &self.mixers[Blend::Published as usize];
         self.are_at_work()
+            && directions == self.directions.as_ref()
+            && PublishedExperts::write(&self.panel, mixer, vocabulary, directions, out)
     }
 
     pub fn save(&self, out: &mut SectionWriter) {
@@ -239,6 +271,6 @@ impl Experts {
             *expert = (kind.restore)(stored, kind.section)?;
         }
         let mixers = BLENDS.map(|blend| mixers[blend as usize].with_members(&members(blend)));
-        Ok(Self { seen, budget, loss, panel, mixers })
+        Ok(Self { seen, budget, loss, panel, mixers, directions: None })
     }
 }

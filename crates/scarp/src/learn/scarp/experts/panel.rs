@@ -35,6 +35,9 @@ pub const EXPERTS: [ExpertKind; EXPERT_COUNT] = [
     ExpertKind::of::<RecentLabels>("recent labels", 1, Blend::Inline, 0.0),
 ];
 
+/// The index of the trees in `EXPERTS`.
+pub const TREES: usize = 1;
+
 /// The name and initial weight of the winning rule's opinion, which comes before the experts'.
 const RULE: (&str, f32) = ("rule", 0.15);
 /// An opinion's scores are clipped to at most this far below its highest score.

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::records::{Bits, Counted, Records};
+use crate::learn::directions::Directions;
 use crate::learn::region::Region;
 use crate::learn::scarp::distil::entropy;
 use crate::learn::vocabulary::MISSING;
@@ -44,6 +45,8 @@ pub struct Draft<'r> {
     owners: Vec<usize>,
     /// The weight of the log loss in the total loss, from 0 to 1.
     rate_weight: f64,
+    /// With directions, the list must be a [falling](super::falling) one.
+    pub directions: Option<&'r Directions>,
 }
 
 /// A change to the list, worked out and not yet made.
@@ -63,13 +66,14 @@ impl<'r> Draft<'r> {
     /// `answers_alone` says that no expert will refine the list's rates.
     pub fn new(
         records: &'r Records,
-        boxes: impl Iterator<Item = (u64, Region)>,
+        boxes: Vec<(u64, Region)>,
         last_id: u64,
         answers_alone: bool,
+        directions: Option<&'r Directions>,
     ) -> Self {
         let (mut entries, mut owners) = (Vec::new(), vec![0; records.all.len()]);
         let mut taken = records.none();
-        for (id, region) in boxes.chain([(last_id, Region::default())]) {
+        for (id, region) in boxes.into_iter().chain([(last_id, Region::default())]) {
             let covered = records.covered_by(&region);
             let (mut answered, mut sums) = (records.none(), vec![0.0; records.totals.len()]);
             for record in covered.select(&taken, |covered, taken| covered & !taken) {
@@ -86,7 +90,14 @@ impl<'r> Draft<'r> {
         let left: f64 = entries.iter().map(|entry| errors(&entry.sums)).sum();
         let doubt = (left / (POLICY_ERRORS * errors(&records.totals)).max(1.0)).min(1.0);
         let rate_weight = if answers_alone { 1.0 } else { doubt * doubt * doubt * doubt };
-        Self { records, order: (0..entries.len()).collect(), entries, owners, rate_weight }
+        Self {
+            records,
+            order: (0..entries.len()).collect(),
+            entries,
+            owners,
+            rate_weight,
+            directions,
+        }
     }
 
     /// The loss of a rule whose records have these weights by label.

@@ -6,6 +6,7 @@
 //! costs little on the sample, and each rule's share and rates are counted there.
 
 mod draft;
+mod falling;
 mod records;
 mod round;
 mod simplify;
@@ -17,6 +18,7 @@ use self::records::{Counted, Records};
 use super::Scarp;
 use super::drift::differs;
 use super::rule::Rule;
+use crate::learn::directions::Directions;
 use crate::learn::learner::RuleList;
 use crate::learn::tally::Tally;
 use crate::learn::vocabulary::{MISSING, Row, Vocabulary};
@@ -29,8 +31,15 @@ const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
 impl Scarp {
     /// Builds the list to publish. None while the sample is too small to represent the stream, as
     /// after restoring a checkpoint that had no sample.
-    pub(super) fn list(&self, vocabulary: &Vocabulary, is_complete: &[bool]) -> Option<RuleList> {
-        (self.sample.thinnings() > 0 || 2 * self.sample.len() as u64 >= self.now).then_some(())?;
+    pub(super) fn list(
+        &self,
+        vocabulary: &Vocabulary,
+        is_complete: &[bool],
+        directions: Option<&Directions>,
+    ) -> Option<RuleList> {
+        let is_representative =
+            self.sample.thinnings() > 0 || 2 * self.sample.len() as u64 >= self.now;
+        (is_representative || directions.is_some()).then_some(())?;
         let mut working: Vec<_> = self.rules.iter().map(Rule::settled).collect();
         let counted =
             self.counted_records(is_complete, &working.iter().map(|it| &**it).collect::<Vec<_>>());
@@ -38,9 +47,12 @@ impl Scarp {
         let records = Records::new(counted, self.labels);
         // In this order, the first rule that covers a record is the one that wins it now.
         working.sort_by(|a, b| b.confidence().total_cmp(&a.confidence()));
-        let boxes = working.iter().map(|rule| (rule.id, rule.region.clone()));
+        let mut boxes: Vec<_> = working.iter().map(|rule| (rule.id, rule.region.clone())).collect();
+        if let Some(directions) = directions {
+            boxes = falling::arrange(&records, &boxes, directions);
+        }
         let answers_alone = self.publishable_experts().is_none();
-        let mut draft = Draft::new(&records, boxes, self.next_id, answers_alone);
+        let mut draft = Draft::new(&records, boxes, self.next_id, answers_alone, directions);
         draft.simplify();
 
         let total = records.weight();
@@ -62,7 +74,11 @@ impl Scarp {
                 when: region.conditions(vocabulary),
             }
         });
-        Some(RuleList { rules: rules.collect(), answers_alone })
+        let mut rules: Vec<_> = rules.collect();
+        if let Some(directions) = directions {
+            falling::level_rates(&mut rules, directions.positive, &vocabulary.labels);
+        }
+        Some(RuleList { rules, needs_working_rules: !answers_alone && directions.is_none() })
     }
 
     /// The sample, less the records that lack a field which counts as never missing.

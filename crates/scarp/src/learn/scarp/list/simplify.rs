@@ -56,7 +56,8 @@ impl Draft<'_> {
     }
 
     /// Rarer labels come first, each with its surest rules first. The commonest label's surest rules
-    /// come last. With two labels, that is from the highest rate of the rarer to the lowest.
+    /// come last. With two labels, that is from the highest rate of the rarer to the lowest. A
+    /// falling list goes by the positive label's rate.
     fn sort(&mut self, price: f64) {
         for _ in 0..self.order.len() {
             let mut has_moved = false;
@@ -80,14 +81,21 @@ impl Draft<'_> {
         }
         let (upper, lower, key) = (self.at(place), self.at(place + 1), self.order[place + 1]);
         let narrowed = upper.region.opposites().map(|side| lower.region.narrowed(&side));
-        let edits =
-            narrowed.filter(Region::is_possible).map(|region| self.edit(vec![(key, region)], None));
+        let is_open =
+            |region: &Region| self.directions.is_none_or(|it| it.opened(region) == *region);
+        let edits = narrowed
+            .filter(Region::is_possible)
+            .filter(is_open)
+            .map(|region| self.edit(vec![(key, region)], None));
         let cheapest = edits.min_by(|a, b| a.cost.total_cmp(&b.cost));
         cheapest.is_some_and(|edit| self.accept(edit, price))
             && self.accept(self.swap(place), price)
     }
 
     fn rank(&self, entry: &Entry) -> (f64, usize, f64) {
+        if let Some(directions) = self.directions {
+            return (0.0, 0, -entry.sums[directions.positive as usize] / entry.weight().max(1.0));
+        }
         let (label, totals) = (label_of(entry), &self.records.totals);
         let confidence = entry.sums[label] / entry.weight().max(1.0);
         let is_commonest =

@@ -13,6 +13,7 @@ use super::bins::{BINS, Bins};
 use super::grow::{Grower, Target};
 use super::table::Table;
 use super::tree::{Tree, UNIT, bit_set};
+use crate::learn::directions::Directions;
 use crate::learn::labels::Relabelling;
 use crate::learn::scarp::arithmetic::{dot, exp, scatter};
 use crate::learn::scarp::experts::change::LossMonitor;
@@ -55,11 +56,23 @@ pub struct Forest {
     pub loss: LossMonitor,
     #[serde(skip)]
     table: Table,
+    #[serde(skip)]
+    directions: Option<Directions>,
 }
 
 fn sigmoid(log_odds: f32) -> f32 {
     let odds = exp(-log_odds.abs());
     (if log_odds < 0.0 { odds } else { 1.0 }) / (1.0 + odds)
+}
+
+/// The way in which a tree of this label may move as a field's bin rises: see [`Directions::sign`].
+fn sign(directions: Option<&Directions>, bins: &Bins, field: usize, label: u16) -> i8 {
+    let directions = directions.filter(|_| field < bins.width().numbers);
+    directions.map_or(0, |directions| directions.sign(field, label.into()))
+}
+
+fn is_monotone(tree: &Tree, bins: &Bins, directions: Option<&Directions>) -> bool {
+    tree.is_monotone(bins, |field| sign(directions, bins, field, tree.label))
 }
 
 impl Forest {
@@ -82,7 +95,8 @@ impl Forest {
         chosen.sort_by_cached_key(|&field| scatter(self.fitted << 16 | field as u64));
         chosen.truncate((2 * fields).div_ceil(3).clamp(3, MAX_FIELDS));
         let (count, Table { cells, scores, .. }) = (targets.len(), &mut self.table);
-        let tree = Grower::fit(&self.bins, cells, &chosen, label as u16, &mut targets);
+        let sign = |field| sign(self.directions.as_ref(), &self.bins, field, label as u16);
+        let tree = Grower::fit(&self.bins, cells, &chosen, sign, label as u16, &mut targets);
         tree.add_to(&mut scores[label], cells, fields, 1);
         let work = 20 * scores[label].len()
             + (30 + 4 * chosen.len()) * count
@@ -174,6 +188,26 @@ impl Forest {
         self.table = Table::default();
     }
 
+    /// Keeps to these directions from now on. If any tree goes against them, all are fitted anew,
+    /// and this returns true.
+    pub fn steer(&mut self, directions: Option<&Directions>, sample: &Sample) -> bool {
+        self.directions = directions.cloned();
+        if directions.is_none_or(|directions| self.is_monotone(directions)) {
+            return false;
+        }
+        let (count, first) =
+            (std::mem::take(&mut self.trees).len(), sample.first_since(self.since));
+        if sample.len() - first >= MIN_RECORDS && self.biases.len() >= 2 {
+            self.rebin(sample, first);
+            (0..count).for_each(|_| _ = self.fit_one(sample, first));
+        }
+        true
+    }
+
+    pub fn is_monotone(&self, directions: &Directions) -> bool {
+        self.trees.iter().all(|tree| is_monotone(tree, &self.bins, Some(directions)))
+    }
+
     /// Writes each label's log-odds to `scores`, and leaves the row's bins in `cells`.
     pub fn score(&self, row: Row, cells: &mut Vec<u8>, scores: &mut [f32]) {
         cells.clear();
@@ -209,6 +243,7 @@ impl Forest {
             since: time.saturating_sub(records),
             loss: LossMonitor::default(),
             table: Table::default(),
+            directions: self.directions.clone(),
             ..*self
         }
     }

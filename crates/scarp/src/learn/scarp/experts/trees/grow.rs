@@ -39,21 +39,42 @@ fn minus(a: Sums, b: Sums) -> Sums {
     [a[0] - b[0], a[1] - b[1]]
 }
 
-fn merit([gradient, curvature]: Sums) -> f32 {
-    gradient * gradient / (curvature + L2)
+/// The Newton step of a leaf, within `bounds`.
+fn step([gradient, curvature]: Sums, [least, most]: Bounds) -> f32 {
+    (gradient / (curvature + L2)).max(least).min(most)
+}
+
+/// Twice the log loss that a leaf saves with this step.
+fn merit(sums: Sums, step: f32) -> f32 {
+    step * (2.0 * sums[0] - step * (sums[1] + L2))
+}
+
+/// The least and the greatest step of the leaves under a node. A fork on a monotone field divides
+/// this range between its two sides.
+type Bounds = [f32; 2];
+const WIDEST: Bounds = [-4.0, 4.0];
+
+#[derive(Clone, Copy)]
+struct Candidate {
+    field: usize,
+    bins: usize,
+    /// 1 if the tree may only rise with the field, -1 if it may only fall, and otherwise 0.
+    sign: f32,
 }
 
 struct Split {
     gain: f32,
     field: usize,
+    sign: f32,
+    low: Sums,
     high: [u64; BINS / 64],
 }
 
 pub struct Grower<'a> {
     bins: &'a Bins,
     cells: &'a [u8],
-    /// The fields that this tree may test, each with its number of bins.
-    fields: Vec<(usize, usize)>,
+    /// The fields that this tree may test.
+    fields: Vec<Candidate>,
     tree: Tree,
 }
 
@@ -62,14 +83,18 @@ impl<'a> Grower<'a> {
         bins: &'a Bins,
         cells: &'a [u8],
         fields: &[usize],
+        sign: impl Fn(usize) -> i8,
         label: u16,
         targets: &mut [Target],
     ) -> Tree {
-        let fields = fields.iter().map(|&field| (field, bins.count(field))).collect();
+        let fields = fields
+            .iter()
+            .map(|&field| Candidate { field, bins: bins.count(field), sign: sign(field).into() })
+            .collect();
         let tree = Tree { label, depth: 0, nodes: vec![Node::leaf(0, 0)] };
         let mut grower = Self { bins, cells, fields, tree };
         let histograms = grower.histograms(targets);
-        grower.grow(0, 0, targets, histograms);
+        grower.grow(0, 0, WIDEST, targets, histograms);
         grower.tree
     }
 
@@ -82,7 +107,7 @@ impl<'a> Grower<'a> {
         let mut histograms = vec![[[0.0; 2]; BINS]; self.fields.len()];
         for target in targets {
             let row = self.row(target);
-            for (histogram, &(field, _)) in zip(&mut histograms, &self.fields) {
+            for (histogram, &Candidate { field, .. }) in zip(&mut histograms, &self.fields) {
                 let sums = &mut histogram[usize::from(row[field]) % BINS];
                 *sums = plus(*sums, target.sums);
             }
@@ -95,12 +120,13 @@ impl<'a> Grower<'a> {
         &mut self,
         index: usize,
         depth: u8,
+        bounds: Bounds,
         targets: &mut [Target],
         mut histograms: Vec<Histogram>,
     ) -> (f32, f32) {
         let total = targets.iter().fold([0.0; 2], |sums, target| plus(sums, target.sums));
-        let Some(split) = self.best_split(&histograms, total) else {
-            let value = LEARNING_RATE * (total[0] / (total[1] + L2)).clamp(-4.0, 4.0);
+        let Some(split) = self.best_split(&histograms, total, bounds) else {
+            let value = LEARNING_RATE * step(total, bounds);
             self.tree.nodes[index] = Node::leaf(index, (value * UNIT) as i16);
             self.tree.depth = self.tree.depth.max(depth);
             return (value, targets.iter().map(|target| target.weight).sum());
@@ -129,9 +155,16 @@ impl<'a> Grower<'a> {
                 if low.len() <= high.len() { [smaller, histograms] } else { [histograms, smaller] };
         }
         let [for_low, for_high] = halves;
+        let middle = (step(split.low, bounds) + step(minus(total, split.low), bounds)) / 2.0;
+        let (lower, upper) = ([bounds[0], middle], [middle, bounds[1]]);
+        let bounds = match split.sign {
+            0.0 => [bounds; 2],
+            1.0 => [lower, upper],
+            _ => [upper, lower],
+        };
         let (low, high) = (
-            self.grow(first, depth + 1, low, for_low),
-            self.grow(first + 1, depth + 1, high, for_high),
+            self.grow(first, depth + 1, bounds[0], low, for_low),
+            self.grow(first + 1, depth + 1, bounds[1], high, for_high),
         );
         let weight = low.1 + high.1;
         let value = (low.0 * low.1 + high.0 * high.1) / weight.max(1e-6);
@@ -140,23 +173,23 @@ impl<'a> Grower<'a> {
         (value, weight)
     }
 
-    fn best_split(&self, histograms: &[Histogram], total: Sums) -> Option<Split> {
+    fn best_split(&self, histograms: &[Histogram], total: Sums, bounds: Bounds) -> Option<Split> {
         let mut best: Option<Split> = None;
-        let (whole, mut order) = (merit(total), Vec::with_capacity(BINS));
-        for (histogram, &(field, count)) in zip(histograms, &self.fields) {
+        let mut order = Vec::with_capacity(BINS);
+        for (histogram, &Candidate { field, bins: count, sign }) in zip(histograms, &self.fields) {
             let histogram = &histogram[..count];
             let is_filled = |bin: &usize| histogram[*bin][1] > 1e-4;
             let mut consider = |order: &[usize], price: f32| {
                 let to_beat = best.as_ref().map_or(MIN_GAIN, |best| best.gain);
-                if let Some((merit, end, low)) =
-                    best_cut(histogram, order, total, to_beat + whole + price)
+                if let Some((gain, end, low)) =
+                    best_cut(histogram, order, total, bounds, sign, to_beat + price)
                 {
                     // Bins that hold none of this node's rows go with the larger side.
                     let high = match low[1] < total[1] / 2.0 {
                         true => bit_set(order[..end].iter().copied()).map(|bits| !bits),
                         false => bit_set(order[end..].iter().copied()),
                     };
-                    best = Some(Split { gain: merit - whole - price, field, high });
+                    best = Some(Split { gain: gain - price, field, sign, low, high });
                 }
             };
             order.clear();
@@ -179,13 +212,15 @@ impl<'a> Grower<'a> {
     }
 }
 
-/// Finds the best split of the bins in `order` into a prefix and the rest. If its score is above
-/// `to_beat`, returns the score, the prefix's length, and its gradient and curvature sums.
+/// Finds the best split of the bins in `order` into a prefix and the rest. If its gain is above
+/// `to_beat`, returns the gain, the prefix's length, and its gradient and curvature sums.
 #[multiversion(targets("x86_64+avx2"))]
 fn best_cut(
     histogram: &[Sums],
     order: &[usize],
     total: Sums,
+    bounds: Bounds,
+    sign: f32,
     to_beat: f32,
 ) -> Option<(f32, usize, Sums)> {
     // The sums come first, so that the divisions can run several at a time.
@@ -194,17 +229,20 @@ fn best_cut(
         low = plus(low, histogram[bin]);
         [*gradient, *curvature] = low;
     }
-    let mut merits = [0.0; BINS];
-    let merits = &mut merits[..order.len()];
-    for (both, (&gradient, &curvature)) in zip(&mut *merits, zip(&gradients, &curvatures)) {
+    let (mut gains, whole) = ([0.0; BINS], merit(total, step(total, bounds)));
+    let gains = &mut gains[..order.len()];
+    for (both, (&gradient, &curvature)) in zip(&mut *gains, zip(&gradients, &curvatures)) {
         let (low, high) = ([gradient, curvature], minus(total, [gradient, curvature]));
-        let is_allowed = (low[1] >= MIN_CURVATURE) & (high[1] >= MIN_CURVATURE);
-        let sum = merit(low) + merit(high);
-        *both = if is_allowed { sum } else { 0.0 };
+        let steps = [step(low, bounds), step(high, bounds)];
+        let is_allowed = (low[1] >= MIN_CURVATURE)
+            & (high[1] >= MIN_CURVATURE)
+            & (sign * (steps[1] - steps[0]) >= 0.0);
+        let gain = merit(low, steps[0]) + merit(high, steps[1]) - whole;
+        *both = if is_allowed { gain } else { 0.0 };
     }
-    // Non-negative floats sort in the same order as their bits, so take an integer maximum.
-    let best = merits.iter().map(|merit| merit.to_bits() as i32).max()? as u32;
+    // Positive floats sort in the same order as their bits, so take an integer maximum.
+    let best = gains.iter().map(|gain| gain.to_bits() as i32).max()? as u32;
     (f32::from_bits(best) > to_beat).then_some(())?;
-    let place = merits.iter().position(|merit| merit.to_bits() == best)?;
-    Some((merits[place], place + 1, [gradients[place], curvatures[place]]))
+    let place = gains.iter().position(|gain| gain.to_bits() == best)?;
+    Some((gains[place], place + 1, [gradients[place], curvatures[place]]))
 }

@@ -14,8 +14,10 @@ use serde::{Deserialize, Serialize};
 
 use self::forest::{Forest, MAX_LABELS};
 use super::expert::{Example, Expert, Input};
+use crate::learn::directions::Directions;
 use crate::learn::labels::Relabelling;
 use crate::learn::scarp::arithmetic::softmax;
+use crate::learn::scarp::sample::Sample;
 use crate::learn::scratch::Scratch;
 use crate::learn::stored::{RestoreError, Section, SectionReader, SectionWriter};
 use crate::learn::vocabulary::{Vocabulary, Width};
@@ -74,6 +76,15 @@ impl Expert for Trees {
     fn relabel(&mut self, relabelling: &Relabelling) {
         self.forest.relabel(relabelling);
         self.trial.iter_mut().for_each(|trial| trial.challenger.relabel(relabelling));
+    }
+
+    fn steer(&mut self, directions: Option<&Directions>, sample: &Sample) -> bool {
+        self.trial.iter_mut().for_each(|trial| _ = trial.challenger.steer(directions, sample));
+        self.forest.steer(directions, sample)
+    }
+
+    fn is_monotone(&self, directions: &Directions) -> bool {
+        self.forest.is_monotone(directions)
     }
 
     fn score(&self, input: &Input, scratch: &mut Scratch, scores: &mut [f32]) {

@@ -4,7 +4,7 @@ use std::iter::zip;
 
 use serde::{Deserialize, Serialize};
 
-use super::bins::BINS;
+use super::bins::{BINS, Bins};
 
 /// Tree values are fixed-point: this many make one unit of log-odds. Sums of integers do not depend
 /// on their order, so scores that are recomputed after a restore are the same.
@@ -100,6 +100,30 @@ impl Tree {
             credit(node.field.into(), i32::from(next.value) - i32::from(node.value));
             node = next;
         }
+    }
+
+    /// Whether the output never moves against a field's `sign` (1, -1, or 0 for either way) as the
+    /// field rises. That holds if each fork on such a field cuts its bins in two, and no leaf on one
+    /// side passes a leaf on the other.
+    pub fn is_monotone(&self, bins: &Bins, sign: impl Fn(usize) -> i8) -> bool {
+        // The lowest and the highest leaf under each node. Children come after their parent.
+        let mut spans = vec![[0; 2]; self.nodes.len()];
+        self.nodes.iter().enumerate().rev().all(|(at, node)| {
+            let (field, low) = (usize::from(node.field), usize::from(node.low));
+            if low == at {
+                spans[at] = [node.value; 2];
+                return true;
+            }
+            let [low, high] = [spans[low], spans[low + 1]];
+            spans[at] = [low[0].min(high[0]), low[1].max(high[1])];
+            let is_one_cut =
+                || (1..bins.count(field)).map(|bin| node.goes_high(bin as u8)).is_sorted();
+            match sign(field) {
+                0 => true,
+                1 => is_one_cut() && low[1] <= high[0],
+                _ => is_one_cut() && low[0] >= high[1],
+            }
+        })
     }
 
     pub fn is_valid(&self, fields: usize, labels: usize) -> bool {
