@@ -78,6 +78,7 @@ pub fn contrast(prediction: &Prediction, label: LabelId, labels: usize) -> Vec<f
 }
 
 /// A rule that could have answered the record if its values had been different.
+#[derive(Clone, Copy)]
 pub struct Alternative {
     weight: f64,
     probability: f64,
@@ -150,15 +151,27 @@ impl Alternative {
         (fields, alternatives)
     }
 
-    /// The alternative's weight, given the record's values in the fields whose bits are set in
+    /// The weight of an alternative that the record does not fail, given its values in the fields whose bits are set in
     /// `known`.
     fn weight_given(&self, known: u64) -> f64 {
         let open = match self.preempted_by {
             0 => 1.0,
             tests => f64::from((tests & !known).count_ones()) / f64::from(tests.count_ones()),
         };
-        if self.failed & known == 0 { self.weight * open } else { 0.0 }
+        self.weight * open
     }
+}
+
+/// Drops the alternatives that fail in a `known` field. It is `retain` without a branch, which the
+/// processor could not predict.
+fn rule_out(alternatives: &mut Vec<Alternative>, known: u64) {
+    let mut kept = 0;
+    for at in 0..alternatives.len() {
+        let alternative = alternatives[at];
+        alternatives[kept] = alternative;
+        kept += usize::from(alternative.failed & known == 0);
+    }
+    alternatives.truncate(kept);
 }
 
 /// Divides a rule's log-odds among its fields, each times `weight`.
@@ -175,21 +188,25 @@ pub fn add_rule_effects(
     effects: &mut [f32],
 ) {
     let (count, own) = (fields.len().min(64), log_odds(probability));
-    let mean_given = |known: u64| {
+    let mean_given = |alternatives: &[Alternative], known: u64| {
         let (sum, total) = alternatives.iter().fold((0.0, 0.0), |(sum, total), it| {
             let weight = it.weight_given(known);
             (sum + weight * it.probability, total + weight)
         });
         (total > 0.0).then(|| log_odds(sum / total))
     };
-    let start = mean_given(0).unwrap_or_else(|| log_odds(prior));
-    for is_reversed in [false, true] {
+    let start = mean_given(&alternatives, 0).unwrap_or_else(|| log_odds(prior));
+    for (is_reversed, mut left) in [(false, alternatives.clone()), (true, alternatives)] {
         let (mut known, mut before) = (0, start);
         for step in 0..count {
             let place = if is_reversed { count - 1 - step } else { step };
             known |= 1 << place;
             let evenly = before + (own - before) / (count - step) as f64;
-            let after = (step + 1 < count).then(|| mean_given(known)).flatten().unwrap_or(evenly);
+            let given = (step + 1 < count).then(|| {
+                rule_out(&mut left, known);
+                mean_given(&left, known)
+            });
+            let after = given.flatten().unwrap_or(evenly);
             effects[fields[place]] += weight * (after - before) as f32 / 2.0;
             before = after;
         }

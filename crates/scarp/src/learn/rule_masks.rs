@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::iter::zip;
 
 use super::region::Region;
-use super::vocabulary::{Category, MISSING, Row, UNSEEN};
+use super::vocabulary::{Category, MISSING, Number, Row, UNSEEN};
 
 /// For each field that some rule tests, the rules that each of its values passes, as bit masks.
 pub struct RuleMasks {
@@ -27,10 +27,12 @@ struct FieldMasks {
 
 impl FieldMasks {
     #[inline]
-    fn mask(&self, row: Row, words: usize) -> &[u64] {
+    fn mask(&self, row: Row<impl Number>, words: usize) -> &[u64] {
         let nth = match self.field.checked_sub(row.numbers.len()) {
-            None if row.numbers[self.field].is_nan() => 0,
-            None => 1 + self.bounds.partition_point(|&bound| bound < row.numbers[self.field]),
+            None if row.numbers[self.field].into().is_nan() => 0,
+            None => {
+                1 + self.bounds.partition_point(|&bound| bound < row.numbers[self.field].into())
+            }
             Some(field) if row.categories[field] == MISSING => 0,
             Some(field) => (1 + usize::from(row.categories[field])).min(self.count - 1),
         };
@@ -98,11 +100,11 @@ impl RuleMasks {
 
     /// The rules that cover the row, in ascending order. `mask` is working memory.
     #[inline]
-    pub fn covering<'m>(
+    pub fn covering<'m, N: Number>(
         &self,
-        row: Row,
+        row: Row<N>,
         mask: &'m mut Vec<u64>,
-    ) -> impl Iterator<Item = usize> + use<'m> {
+    ) -> impl Iterator<Item = usize> + use<'m, N> {
         mask.clone_from(&self.all);
         for field in &self.fields {
             zip(&mut *mask, field.mask(row, self.all.len())).for_each(|(word, own)| *word &= own);

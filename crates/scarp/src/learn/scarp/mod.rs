@@ -35,10 +35,12 @@ use super::directions::Directions;
 use super::factors::Alternative;
 use super::labels::Relabelling;
 use super::learner::{Answering, Learner, RuleList, Size, Timing};
+use super::rule_masks::RuleMasks;
 use super::rule_set::{Distances, choose};
 use super::scratch::Scratch;
 use super::settings::LearnerSettings;
 use super::stored::SectionWriter;
+use super::tally::first_best;
 use super::vocabulary::{Number, Row, RowBuffer, Vocabulary, Width};
 use crate::model::{self, By, Condition, LabelId, LearnOutcome, Prediction};
 
@@ -119,9 +121,27 @@ impl Scarp {
         choose(regions, |place| self.rules[place].confidence(), row, weights)
     }
 
-    /// Finds the row's rule, and asks the experts of the blends up to `widest`.
-    fn consult(&self, row: Row, widest: Blend, work: &mut Work) {
+    /// Like [`find_winner`](Self::find_winner), and faster where there are many rows.
+    fn winner_finder(&self) -> impl FnMut(Row<f32>) -> Option<(usize, By)> {
+        let regions: Vec<_> = self.rules.iter().map(|rule| &rule.region).collect();
+        let (masks, mut mask) = (RuleMasks::new(&regions, self.width.numbers), Vec::new());
+        let confidences: Vec<f64> = self.rules.iter().map(Rule::confidence).collect();
+        let weights: Vec<f64> = self.moments.weights().collect();
+        move |row| {
+            let covering = masks.covering(row, &mut mask).map(|place| (place, confidences[place]));
+            let winner = first_best(covering).map(|place| (place, By::Rule));
+            winner.or_else(|| self.find_winner(row, || &weights))
+        }
+    }
+
+    /// Finds the row's rule, and asks the experts.
+    fn consult(&self, row: Row, work: &mut Work) {
         work.winner = self.find_winner(row, || self.moments.weights().collect::<Vec<_>>());
+        self.consult_winner(row, Blend::Inline, work);
+    }
+
+    /// Asks the rule in `work.winner`, and the experts of the blends up to `widest`.
+    fn consult_winner(&self, row: Row, widest: Blend, work: &mut Work) {
         work.by_rule.clear();
         if let Some((place, by)) = work.winner {
             let rule = &self.rules[place];
@@ -278,7 +298,7 @@ impl Learner for Scarp {
         prediction: &mut Prediction,
     ) -> Option<usize> {
         let work = scratch.get();
-        self.consult(row, Blend::Inline, work);
+        self.consult(row, work);
         prediction.copy_from(&work.by_rule);
         work.blend = self.blend(answering);
         if let Some((experts, blend)) = self.experts.as_ref().zip(work.blend) {
@@ -310,7 +330,7 @@ impl Learner for Scarp {
     ) -> LearnOutcome {
         let work: &mut Work = scratch.get();
         if !timing.reuses_prediction {
-            self.consult(row, Blend::Inline, work);
+            self.consult(row, work);
         }
         let follows_directly = timing.is_inline && self.follows_directly;
         (self.follows_directly, self.is_concluded) = (timing.is_inline, false);

@@ -5,16 +5,16 @@
 //! better cuts and finer differences in rate. While the experts are at work, the tree is fitted to
 //! their probabilities and not to the labels.
 
-use super::distil::{Taught, add};
+use super::distil::{MAX_LABELS, Taught, add};
 use super::memory::Remembered;
 use super::rule::Rule;
 use super::sample::level_of;
 use super::tree::{Grower, Node, loss_of};
 use super::{Blend, Scarp, Work};
-use crate::learn::region::Region;
+use crate::learn::rule_masks::RuleMasks;
 use crate::learn::tally::Tally;
 use crate::learn::vocabulary::{Row, RowBuffer};
-use crate::model::LabelId;
+use crate::model::{By, LabelId};
 
 /// How many records are learnt before the rules are first regrown from the sample.
 pub const FIRST: u64 = 64;
@@ -38,7 +38,6 @@ const MAX_TAUGHT_PRICE: f64 = 3.0;
 const TAUGHT_RECORDS: u64 = 4096;
 /// The tree is fitted to the labels until the experts have learnt this many records.
 const MIN_TAUGHT_AGE: u64 = 500;
-const MAX_TAUGHT_LABELS: usize = 16;
 /// The weight of a record's own label in its soft label. The experts' probabilities have the rest.
 const OWN_LABEL_WEIGHT: f32 = 0.1;
 /// The counts of a rule fitted to the experts' probabilities are scaled up by this, as those
@@ -55,6 +54,33 @@ struct Current<'a> {
     level: u8,
     /// The index of the rule that answers this record.
     place: usize,
+}
+
+/// The records of the sample that lie in one new rule's box.
+#[derive(Clone, Default)]
+struct Members {
+    /// The times and the labels of those that their old rules treated as current.
+    times: Vec<u64>,
+    counts: Tally,
+    /// The new rule treats records from before this time as outdated. The oldest current record's
+    /// time could be too early: it may come from an area that never drifted, and would make another
+    /// area's outdated records count again.
+    since: u64,
+    /// The current records since then, less `CURRENT_PER_OUTDATED` for each outdated one.
+    balance: i64,
+}
+
+impl Members {
+    fn add(&mut self, record: Remembered, level: u8, is_current: bool) {
+        if is_current {
+            self.times.push(record.time);
+            self.counts.add(record.label, 1 << level);
+        }
+        self.balance += if is_current { 1 } else { -CURRENT_PER_OUTDATED };
+        if self.balance < 0 {
+            (self.since, self.balance) = (record.time + 1, 0);
+        }
+    }
 }
 
 impl Scarp {
@@ -136,25 +162,19 @@ impl Scarp {
                 .clamp(MIN_TAUGHT_PRICE, MAX_TAUGHT_PRICE);
         }
         grower.min_gain = price;
-        let tree = grower.grow(Region::default(), records, 0);
+        let tree = grower.grow(&records);
         let (leaves, loss) = self.prune_to_limits(&tree, price);
         if loss + price * (leaves.len() as f64 - old.len() as f64) >= old_loss {
             return None;
         }
 
-        let mut members = vec![(Vec::new(), Tally::default()); leaves.len()];
-        for Current { record, level, .. } in &current {
-            if let Some(leaf) = leaves.iter().position(|leaf| leaf.region.covers(record.row)) {
-                members[leaf].0.push(record.time);
-                members[leaf].1.add(record.label, 1 << level);
-            }
-        }
-        let total: u64 = members.iter().map(|(_, counts)| counts.total()).sum();
-        let rules = leaves.iter().zip(members).filter_map(|(leaf, (times, counts))| {
+        let members = self.members(&leaves, &current);
+        let total: u64 = members.iter().map(|it| it.counts.total()).sum();
+        let rules = leaves.iter().zip(members).filter_map(|(leaf, members)| {
+            let Members { times, counts, since, .. } = members;
             times.first()?;
             let mut rule = Rule::first(0, self.width, self.capacity);
-            (rule.region, rule.since) =
-                (leaf.region.clone(), self.current_since(&leaf.region, &times));
+            (rule.region, rule.since) = (leaf.region.clone(), since);
             (rule.wins, rule.wins_since_refined) = (counts.total() as f64 / total as f64, u32::MAX);
             rule.counts = counts;
             if is_taught {
@@ -173,29 +193,26 @@ impl Scarp {
         Some(rules.unzip())
     }
 
-    /// The new rule's `since`: it treats sampled records from before this time as outdated.
-    /// `members` has the times of the records in `region` that their old rules treated as current.
-    /// The rest predate a drift. The oldest member's time could be too early: it may come from an
-    /// area that never drifted, and would make another area's outdated records count again.
-    fn current_since(&self, region: &Region, members: &[u64]) -> u64 {
-        let inside = self.sample.records().filter(|(record, _)| region.covers(record.row));
-        // The lowest point of the balance is where outdated records give way to current ones.
-        let (mut since, mut balance, mut lowest) = (0, 0, 0);
-        for (record, _) in inside {
-            let is_member = members.binary_search(&record.time).is_ok();
-            balance += if is_member { 1 } else { -CURRENT_PER_OUTDATED };
-            if balance < lowest {
-                (since, lowest) = (record.time + 1, balance);
+    /// Deals the sample's records out to the leaves.
+    fn members(&self, leaves: &[&Node], current: &[Current]) -> Vec<Members> {
+        let regions: Vec<_> = leaves.iter().map(|leaf| &leaf.region).collect();
+        let (masks, mask) = (RuleMasks::new(&regions, self.width.numbers), &mut Vec::new());
+        let (mut members, mut current) =
+            (vec![Members::default(); leaves.len()], current.iter().peekable());
+        for (record, level) in self.sample.records() {
+            let is_current = current.next_if(|it| it.record.time == record.time).is_some();
+            if let Some(leaf) = masks.covering(record.row, mask).next() {
+                members[leaf].add(record, level, is_current);
             }
         }
-        since
+        members
     }
 
     fn current_records(&self) -> Vec<Current<'_>> {
-        let weights: Vec<f64> = self.moments.weights().collect();
+        let mut find_winner = self.winner_finder();
         let since: Vec<_> = self.rules.iter().map(Rule::described_since).collect();
         let current = self.sample.records().filter_map(|(record, level)| {
-            let (place, _) = self.find_winner(record.row, || &weights)?;
+            let (place, _) = find_winner(record.row)?;
             (record.time >= since[place]).then_some(Current { record, level, place })
         });
         current.collect()
@@ -204,7 +221,7 @@ impl Scarp {
     /// The records to grow the tree on, and their soft labels from the experts. The soft labels are
     /// empty if the experts cannot give any.
     fn targets<'c, 'a>(&self, current: &'c [Current<'a>]) -> (Vec<&'c Current<'a>>, Vec<f32>) {
-        let can_teach = self.now >= MIN_TAUGHT_AGE && self.labels <= MAX_TAUGHT_LABELS;
+        let can_teach = self.now >= MIN_TAUGHT_AGE && self.labels <= MAX_LABELS;
         let Some(experts) =
             self.experts.as_ref().filter(|experts| can_teach && experts.are_at_work())
         else {
@@ -224,7 +241,8 @@ impl Scarp {
             row.numbers.extend(numbers.iter().map(|&value| f64::from(value)));
             row.categories.clear();
             row.categories.extend_from_slice(categories);
-            self.consult(row.row(), Blend::Published, work);
+            work.winner = Some((it.place, By::Rule));
+            self.consult_winner(row.row(), Blend::Published, work);
             experts.advise(Blend::Published, &mut work.opinions, &mut work.by_rule);
             let (weight, start) = ((stride(label) << it.level) as f32, masses.len());
             masses.resize(start + self.labels, 0.0);

@@ -1,7 +1,9 @@
 //! A decision tree whose leaves can become rules.
 
+use std::ops::Range;
+
 use super::arithmetic::ln;
-use super::distil::{Taught, add, best_cut, entropy};
+use super::distil::{Columns, Taught, add, entropy, partition};
 use super::evidence::Evidence;
 use super::split::Search;
 use crate::learn::region::Region;
@@ -36,43 +38,77 @@ pub struct Grower<'a> {
 }
 
 impl Grower<'_> {
-    /// Grows a subtree. Records with soft labels (`masses`) are split by those. Others are split by
+    /// Grows a tree. Records with soft labels (`masses`) are split by those. Others are split by
     /// their own labels, and only where the cut is significant.
-    pub fn grow(&mut self, region: Region, records: Vec<Taught>, depth: usize) -> Node {
-        let mut sums = vec![0.0; self.labels];
-        // The entropy of the records' own soft labels, which no cut can remove.
-        let mut floor = 0.0;
-        for Taught { record, masses } in &records {
+    pub fn grow(&mut self, records: &[Taught]) -> Node {
+        let is_taught = records.first().is_some_and(|it| !it.masses.is_empty());
+        let columns = is_taught.then(|| Columns::new(records, self.width));
+        let mut growth = Growth {
+            floors: records.iter().map(|it| floor(it.masses)).collect(),
+            is_low: vec![false; records.len()],
+            order: (0..records.len() as u32).collect(),
+            records,
+            columns,
+        };
+        self.subtree(&mut growth, Region::default(), 0..records.len(), 0)
+    }
+
+    /// The node's records are those at `span` in the growth's order.
+    fn subtree(
+        &mut self,
+        growth: &mut Growth,
+        region: Region,
+        span: Range<usize>,
+        depth: usize,
+    ) -> Node {
+        let (mut sums, mut floor) = (vec![0.0; self.labels], 0.0);
+        let Growth { records, floors, is_low, order, columns } = growth;
+        let own = &mut order[span.clone()];
+        for &at in &*own {
+            let Taught { record, masses } = records[at as usize];
             add(&mut sums, masses);
             sums[record.label as usize] += f64::from(masses.is_empty());
-            let total: f32 = masses.iter().sum();
-            floor += masses
-                .iter()
-                .map(|&mass| f64::from(mass * ln(total / (mass + 1e-20))))
-                .sum::<f64>();
+            floor += floors[at as usize];
         }
         let loss = loss_of(&sums);
-        let is_worth_a_try = depth < MAX_DEPTH && loss - floor > 2.0 * self.min_gain;
-        let searched =
-            records.iter().copied().step_by(records.len().div_ceil(SEARCHED_RECORDS).max(1));
-        let sides = match records.first().filter(|_| is_worth_a_try) {
-            None => None,
-            Some(first) if first.masses.is_empty() => {
+        let sides = match columns {
+            _ if own.is_empty() || depth >= MAX_DEPTH || loss - floor <= 2.0 * self.min_gain => {
+                None
+            }
+            Some(columns) => columns.best_cut(&region, span.clone(), &sums),
+            None => {
+                let searched = own.iter().step_by(own.len().div_ceil(SEARCHED_RECORDS));
                 let mut search = Search::new(&region, self.width, self.evidence);
                 search.lenience = if depth > 0 { LENIENCE } else { 0.0 };
-                search.split(&searched.map(|taught| taught.record).collect::<Vec<_>>())
+                search.split(&searched.map(|&at| records[at as usize].record).collect::<Vec<_>>())
             }
-            Some(_) => best_cut(&region, self.width, &searched.collect::<Vec<_>>()),
         };
-        let children = sides.map(|sides| {
-            let (low, high) = records.into_iter().partition(|it| sides[0].passes(it.record.row));
-            let halves = [(&sides[0], low), (&sides[1], high)];
-            Box::new(
-                halves.map(|(side, records)| self.grow(region.narrowed(side), records, depth + 1)),
-            )
-        });
-        Node { region, sums, loss, children }
+        let Some([low, high]) = sides else { return Node { region, sums, loss, children: None } };
+        own.iter()
+            .for_each(|&at| is_low[at as usize] = low.passes(records[at as usize].record.row));
+        let border = span.start + partition(own, &mut Vec::new(), |at| is_low[at as usize]);
+        columns.iter_mut().for_each(|columns| columns.partition(span.clone(), is_low));
+        let halves = [(low, span.start..border), (high, border..span.end)];
+        let children = halves
+            .map(|(side, span)| self.subtree(growth, region.narrowed(&side), span, depth + 1));
+        Node { region, sums, loss, children: Some(Box::new(children)) }
     }
+}
+
+/// The records of a growing tree. Each node's records lie together in `order` and in `columns`.
+struct Growth<'a> {
+    records: &'a [Taught<'a>],
+    floors: Vec<f64>,
+    /// For each record, which side of its latest cut it is on.
+    is_low: Vec<bool>,
+    order: Vec<u32>,
+    columns: Option<Columns>,
+}
+
+/// The entropy of a record's own soft label, which no cut can remove.
+fn floor(masses: &[f32]) -> f64 {
+    let total: f32 = masses.iter().sum();
+    masses.iter().map(|&mass| f64::from(mass * ln(total / (mass + 1e-20)))).sum()
 }
 
 /// The log loss of a leaf with these sums, and a price for each wrong answer.

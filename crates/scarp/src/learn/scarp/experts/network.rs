@@ -10,7 +10,7 @@ use super::scale::Point;
 use crate::learn::labels::Relabelling;
 use crate::learn::scarp::arithmetic::{add_scaled, dot, scatter, softmax};
 use crate::learn::scratch::Scratch;
-use crate::learn::stored::{Section, SectionWriter};
+use crate::learn::stored::{RestoreError, Section, SectionReader, SectionWriter};
 use crate::learn::vocabulary::{UNSEEN, Vocabulary, Width};
 use crate::model::LabelId;
 
@@ -23,6 +23,12 @@ const REPLAYS: u64 = 3;
 /// of the way to the trained weights.
 const AVERAGE_EVERY: u64 = 32;
 const AVERAGE_RATE: f32 = 0.07;
+
+/// The centres follow one record in `CENTRE_EVERY`, and forget at least at `CENTRE_RATE`.
+const CENTRE_EVERY: u64 = 4;
+const CENTRE_RATE: f32 = 0.001;
+/// Older checkpoints and snapshots lack this section, and their centres are 0.
+const CENTRES: Section = Section { name: "network's centres", version: 1 };
 
 type Layer = [f32; UNITS];
 
@@ -42,6 +48,10 @@ pub struct AveragedNetwork {
     steps: u64,
     learning: Network,
     mean: Network,
+    /// For each category field, the mean of what its values add to the hidden units. An explanation
+    /// starts from there, so that a typical value has no effect.
+    #[serde(skip)]
+    centres: Vec<f32>,
 }
 
 #[derive(Default)]
@@ -97,6 +107,7 @@ impl Network {
         sums
     }
 
+    #[inline(always)]
     fn score(&self, point: &Point, scores: &mut [f32]) {
         let hidden = self.hidden(point);
         zip(scores, rows(&self.outputs))
@@ -140,23 +151,18 @@ impl Network {
         [&mut self.numbers, &mut self.categories, &mut self.outputs]
     }
 
-    /// Weight decay.
-    fn decay(&mut self, keep: f32) {
-        for weight in self.weights_mut().into_iter().flatten() {
-            *weight = if weight.abs() > 1e-6 { *weight * keep } else { *weight };
-        }
-    }
-
     /// Each unit's change from the average record is divided among the fields in proportion to
     /// what they added to its input, as DeepLIFT's rescale rule does.
-    fn explain(&self, point: &Point, contrast: &[f32], effects: &mut [f32]) {
-        let (biases, sums) = (rows(&self.numbers)[0], self.sums(point));
+    #[inline(always)]
+    fn explain(&self, point: &Point, centres: &[Layer], contrast: &[f32], effects: &mut [f32]) {
+        let (mut biases, sums) = (rows(&self.numbers)[0], self.sums(point));
+        centres.iter().for_each(|centre| add_scaled(&mut biases, 1.0, centre));
         let mut slopes = [0.0; UNITS];
         zip(contrast, rows(&self.outputs))
             .for_each(|(&share, row)| add_scaled(&mut slopes, share, row));
-        for ((slope, bias), sum) in zip(zip(&mut slopes, biases), sums) {
-            let rise = sum - bias;
-            *slope *= if rise == 0.0 { 0.0 } else { (sum.max(0.0) - bias.max(0.0)) / rise };
+        for ((slope, bias), sum) in zip(zip(&mut slopes, &biases), &sums) {
+            let (rise, passed) = (sum - bias, sum.max(0.0) - bias.max(0.0));
+            *slope *= passed / if rise == 0.0 { 1.0 } else { rise };
         }
         let (numbers, categories) = effects.split_at_mut(point.numbers.len());
         for ((effect, value), row) in zip(zip(numbers, &point.numbers), &rows(&self.numbers)[1..]) {
@@ -166,10 +172,31 @@ impl Network {
             categories[field] +=
                 dot(&rows(&self.categories)[shared_row(field, value.into())], &slopes);
         }
+        zip(categories, centres).for_each(|(effect, centre)| *effect -= dot(centre, &slopes));
     }
 }
 
-/// [`Network::learn`], with wider vectors where the processor has them. The result is the same.
+// The functions below use wider vectors where the processor has them. The results are the same.
+
+#[multiversion(targets("x86_64+avx2"))]
+fn score(network: &Network, point: &Point, scores: &mut [f32]) {
+    network.score(point, scores);
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn explain(network: &AveragedNetwork, point: &Point, contrast: &[f32], effects: &mut [f32]) {
+    network.mean.explain(point, rows(&network.centres), contrast, effects);
+}
+
+/// Decays the weights by `keep`, and moves their means this `share` of the way to them.
+#[multiversion(targets("x86_64+avx2"))]
+fn decay_and_average(weights: &mut [f32], means: &mut [f32], keep: f32, share: f32) {
+    for (weight, mean) in zip(weights, means) {
+        *weight *= if weight.abs() > 1e-6 { keep } else { 1.0 };
+        *mean += share * (*weight - *mean);
+    }
+}
+
 #[multiversion(targets("x86_64+avx2"))]
 fn step(network: &mut Network, point: &Point, label: LabelId, rate: f32, errors: &mut Vec<f32>) {
     network.learn(point, label, rate, errors);
@@ -177,7 +204,23 @@ fn step(network: &mut Network, point: &Point, label: LabelId, rate: f32, errors:
 
 impl AveragedNetwork {
     pub fn from(network: Network, steps: u64) -> Self {
-        Self { steps, mean: network.clone(), learning: network }
+        Self { steps, mean: network.clone(), learning: network, centres: Vec::new() }
+    }
+
+    fn follow_centres(&mut self, point: &Point) {
+        // A young network's weights change fast, so its centres forget fast too.
+        let rate = CENTRE_RATE.max(4.0 * CENTRE_EVERY as f32 / self.steps as f32).min(1.0);
+        self.centres.resize(point.categories.len() * UNITS, 0.0);
+        for ((field, &value), centre) in
+            zip(point.categories.iter().enumerate(), rows_mut(&mut self.centres))
+        {
+            let own = match value < UNSEEN {
+                true => &rows(&self.mean.categories)[shared_row(field, value.into())],
+                false => &[0.0; UNITS],
+            };
+            // The small constant keeps a centre clear of subnormal numbers, which are slow.
+            zip(centre, own).for_each(|(centre, own)| *centre += rate * (own - *centre) + 1e-12);
+        }
     }
 }
 
@@ -193,11 +236,11 @@ impl Expert for AveragedNetwork {
     }
 
     fn score(&self, input: &Input, _: &mut Scratch, scores: &mut [f32]) {
-        self.mean.score(input.point, scores);
+        score(&self.mean, input.point, scores);
     }
 
     fn explain(&self, input: &Input, _: &mut Scratch, contrast: &[f32], effects: &mut [f32]) {
-        self.mean.explain(input.point, contrast, effects);
+        explain(self, input.point, contrast, effects);
     }
 
     fn learn(
@@ -217,16 +260,24 @@ impl Expert for AveragedNetwork {
             step(&mut self.learning, replayed, label, rate, errors);
         }
         if self.steps.is_multiple_of(AVERAGE_EVERY) || self.steps < AVERAGE_EVERY {
-            self.learning.decay(1.0 - rate * 0.02);
             let share = (AVERAGE_RATE).max(8.0 * AVERAGE_EVERY as f32 / self.steps as f32).min(1.0);
             for (means, weights) in zip(self.mean.weights_mut(), self.learning.weights_mut()) {
-                zip(means, &*weights).for_each(|(mean, weight)| *mean += share * (weight - *mean));
+                decay_and_average(weights, means, 1.0 - rate * 0.02, share);
             }
+        }
+        if self.steps.is_multiple_of(CENTRE_EVERY) {
+            self.follow_centres(point);
         }
     }
 
     fn save(&self, section: Section, out: &mut SectionWriter) {
         out.put(section, self);
+        out.put(CENTRES, &self.centres);
+    }
+
+    fn restore_rest(&mut self, stored: &mut SectionReader) -> Result<(), RestoreError> {
+        self.centres = stored.take_optional(CENTRES)?.unwrap_or_default();
+        Ok(())
     }
 
     fn publish(&self, section: Section, vocabulary: &Vocabulary, out: &mut SectionWriter) {
@@ -237,7 +288,8 @@ impl Expert for AveragedNetwork {
                 rows_mut(&mut mean.categories)[row] = rows(&self.mean.categories)[row];
             }
         }
-        out.put(section, &Self { steps: self.steps, learning: Network::default(), mean });
+        out.put(section, &Self { steps: self.steps, mean, ..Self::default() });
+        out.put(CENTRES, &self.centres);
     }
 
     fn is_valid(&self, width: Width, labels: usize) -> bool {

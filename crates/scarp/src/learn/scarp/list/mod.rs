@@ -103,12 +103,11 @@ impl Scarp {
             .map(|rule| if in_runs { 0 } else { rule.described_since() })
             .collect();
         let latest_drift = since.iter().copied().max().unwrap_or(0);
-        let weights: Vec<f64> = self.moments.weights().collect();
+        let mut find_winner = self.winner_finder();
         let mut older = vec![Tally::default(); working.len()];
         let whole = self.sample.records().filter(|(record, _)| is_whole(record.row));
         let marked = whole.map(|(record, level)| {
-            let winner =
-                (record.time < latest_drift).then(|| self.find_winner(record.row, || &weights));
+            let winner = (record.time < latest_drift).then(|| find_winner(record.row));
             let before =
                 winner.flatten().map(|it| it.0).filter(|&place| record.time < since[place]);
             before.into_iter().for_each(|place| older[place].add(record.label, 1 << level));

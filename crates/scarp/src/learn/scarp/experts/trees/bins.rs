@@ -45,6 +45,11 @@ impl Bins {
         }
     }
 
+    /// Whether every bin's number is under `BINS`. A snapshot's file may have been altered.
+    pub fn is_valid(&self) -> bool {
+        (0..self.width().fields()).all(|field| self.count(field) <= BINS)
+    }
+
     /// Appends the row's bin in each field that has bins: numbers first, then categories.
     #[inline]
     pub fn append(&self, row: Row<impl Number>, cells: &mut Vec<u8>) {

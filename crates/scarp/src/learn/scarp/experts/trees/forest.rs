@@ -6,11 +6,13 @@
 
 use std::collections::VecDeque;
 use std::iter::zip;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
 use super::bins::{BINS, Bins};
 use super::grow::{Grower, Target};
+use super::leaf_index::LeafIndex;
 use super::table::Table;
 use super::tree::{Tree, UNIT, bit_set};
 use crate::learn::directions::Directions;
@@ -58,6 +60,17 @@ pub struct Forest {
     table: Table,
     #[serde(skip)]
     directions: Option<Directions>,
+    /// Built on first use, and dropped whenever the bins or the labels change.
+    #[serde(skip)]
+    index: OnceLock<Option<LeafIndex>>,
+}
+
+/// Where one record fell: its bins, and its leaf in each tree if the forest has an index.
+#[derive(Default)]
+pub struct Visit {
+    cells: Vec<u8>,
+    leaves: Vec<u8>,
+    credits: Vec<i32>,
 }
 
 fn sigmoid(log_odds: f32) -> f32 {
@@ -76,15 +89,38 @@ fn is_monotone(tree: &Tree, bins: &Bins, directions: Option<&Directions>) -> boo
 }
 
 impl Forest {
+    fn capacity(&self) -> usize {
+        TREES.max(TREES_PER_LABEL * self.biases.len()).max(self.trees.len())
+    }
+
+    fn index(&self) -> Option<&LeafIndex> {
+        self.index
+            .get_or_init(|| LeafIndex::new(self.trees.iter(), self.capacity(), &self.bins))
+            .as_ref()
+    }
+
+    /// Adds each tree's value for the row in `cells` to the sum of its label.
+    fn add_all(&self, cells: &[u8], leaves: &mut Vec<u8>, sums: &mut [i32]) {
+        match (self.index(), self.trees.as_slices()) {
+            (Some(index), _) => index.add_all(cells, leaves, sums),
+            (None, (older, newer)) => {
+                [older, newer].into_iter().for_each(|trees| Tree::add_all(trees, cells, sums));
+            }
+        }
+    }
+
     /// Fits a new tree, which replaces the oldest if the forest is full. Returns the estimated cost
     /// in nanoseconds.
     fn fit_one(&mut self, sample: &Sample, first: usize) -> usize {
         let (labels, fields) = (self.biases.len(), self.bins.width().fields());
-        self.table.follow(sample, first, &self.bins, labels, self.trees.iter());
+        let (mut table, leaves) = (std::mem::take(&mut self.table), &mut Vec::new());
+        table.follow(sample, first, &self.bins, labels, |cells, sums| {
+            self.add_all(cells, leaves, sums)
+        });
+        self.table = table;
+        let is_full = self.trees.len() == self.capacity();
         let Table { cells, scores, .. } = &mut self.table;
-        if self.trees.len() >= (TREES).max(TREES_PER_LABEL * labels)
-            && let Some(oldest) = self.trees.pop_front()
-        {
+        if is_full && let Some(oldest) = self.trees.pop_front() {
             oldest.add_to(&mut scores[usize::from(oldest.label)], cells, fields, -1);
         }
         self.fitted += 1;
@@ -101,6 +137,11 @@ impl Forest {
         let work = 20 * scores[label].len()
             + (30 + 4 * chosen.len()) * count
             + 150 * chosen.len() * tree.nodes.len();
+        match self.index.get_mut() {
+            Some(Some(index)) if is_full => index.replace_oldest(&tree),
+            Some(Some(index)) => index.push(&tree),
+            _ => {}
+        }
         self.trees.push_back(tree);
         work
     }
@@ -167,10 +208,13 @@ impl Forest {
             node.high = bit_set((0..BINS).filter(|&bin| node.goes_high(old_bins[field][bin])));
             node.field = moved(field) as u16;
         }
-        self.table = Table::default();
+        (self.table, self.index) = Default::default();
     }
 
     pub fn widen(&mut self, width: Width, labels: usize) {
+        if labels != self.biases.len() {
+            self.index.take();
+        }
         self.width = width;
         self.biases.resize(labels, 0.0);
     }
@@ -185,7 +229,7 @@ impl Forest {
         if is_binary {
             self.biases[0] = 0.0;
         }
-        self.table = Table::default();
+        (self.table, self.index) = Default::default();
     }
 
     /// Keeps to these directions from now on. If any tree goes against them, all are fitted anew,
@@ -197,6 +241,7 @@ impl Forest {
         }
         let (count, first) =
             (std::mem::take(&mut self.trees).len(), sample.first_since(self.since));
+        (self.table, self.index) = Default::default();
         if sample.len() - first >= MIN_RECORDS && self.biases.len() >= 2 {
             self.rebin(sample, first);
             (0..count).for_each(|_| _ = self.fit_one(sample, first));
@@ -208,28 +253,34 @@ impl Forest {
         self.trees.iter().all(|tree| is_monotone(tree, &self.bins, Some(directions)))
     }
 
-    /// Writes each label's log-odds to `scores`, and leaves the row's bins in `cells`.
-    pub fn score(&self, row: Row, cells: &mut Vec<u8>, scores: &mut [f32]) {
+    /// Writes each label's log-odds to `scores`.
+    pub fn score(&self, row: Row, Visit { cells, leaves, .. }: &mut Visit, scores: &mut [f32]) {
         cells.clear();
         self.bins.append(row, cells);
         let mut sums = [0; MAX_LABELS];
-        let (older, newer) = self.trees.as_slices();
-        [older, newer].into_iter().for_each(|trees| Tree::add_all(trees, cells, &mut sums));
+        self.add_all(cells, leaves, &mut sums);
         for ((score, bias), sum) in zip(zip(scores, &self.biases), sums) {
             *score = bias + sum as f32 / UNIT;
         }
     }
 
-    /// Call this after [`score`](Self::score), with the same row and cells.
-    pub fn explain(&self, row: Row, cells: &[u8], contrast: &[f32], effects: &mut [f32]) {
-        let (numbers, newer_numbers) =
-            (self.bins.width().numbers, row.numbers.len() - self.bins.width().numbers);
-        for tree in &self.trees {
-            let share = contrast[usize::from(tree.label)] / UNIT;
-            tree.explain(cells, |field, step| {
-                effects[if field < numbers { field } else { field + newer_numbers }] +=
-                    share * step as f32;
-            });
+    /// Call this after [`score`](Self::score), with the same row and visit.
+    pub fn explain(&self, row: Row, visit: &mut Visit, contrast: &[f32], effects: &mut [f32]) {
+        let (Visit { cells, leaves, credits }, width) = (visit, self.bins.width());
+        credits.clear();
+        credits.resize(contrast.len() * width.fields(), 0);
+        match self.index() {
+            Some(index) => index.explain(leaves, credits, width.fields()),
+            None => self.trees.iter().for_each(|tree| {
+                let credits = &mut credits[usize::from(tree.label) * width.fields()..];
+                tree.explain(cells, |field, step| credits[field] += step);
+            }),
+        }
+        // The row may have fields that are newer than the bins.
+        let (numbers, categories) = effects.split_at_mut(row.numbers.len());
+        for (share, credits) in zip(contrast, credits.chunks(width.fields().max(1))) {
+            let effects = numbers[..width.numbers].iter_mut().chain(&mut *categories);
+            zip(effects, credits).for_each(|(effect, &sum)| *effect += share / UNIT * sum as f32);
         }
     }
 
@@ -244,6 +295,7 @@ impl Forest {
             loss: LossMonitor::default(),
             table: Table::default(),
             directions: self.directions.clone(),
+            index: OnceLock::new(),
             ..*self
         }
     }
@@ -272,6 +324,8 @@ impl Forest {
         own.numbers <= width.numbers
             && own.categories <= width.categories
             && labels <= MAX_LABELS
+            && self.biases.len() <= MAX_LABELS
+            && self.bins.is_valid()
             && self.trees.len() <= TREES.max(TREES_PER_LABEL * MAX_LABELS)
             && self.trees.iter().all(|tree| tree.is_valid(own.fields(), labels))
     }

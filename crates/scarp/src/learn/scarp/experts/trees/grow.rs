@@ -7,7 +7,7 @@ use multiversion::multiversion;
 use super::bins::{BINS, Bins, MISSING_BIN};
 use super::tree::{Node, Tree, UNIT, bit_set};
 
-const DEPTH: u8 = 6;
+pub const DEPTH: u8 = 6;
 /// The share of a Newton step that one tree takes.
 const LEARNING_RATE: f32 = 0.1;
 /// Added to a leaf's curvature, which pulls a leaf with little evidence towards 0.
@@ -18,6 +18,16 @@ const MIN_GAIN: f32 = 2.5;
 /// A penalty on a split's gain for each category value. Sorting the values by gradient finds a gain
 /// by chance, which grows with their number.
 const GAIN_PER_CATEGORY: f32 = 0.5;
+
+/// Every bin, from `MISSING_BIN` up.
+static ASCENDING: [usize; BINS] = {
+    let (mut bins, mut bin) = ([0; BINS], 0);
+    while bin < BINS {
+        bins[bin] = bin;
+        bin += 1;
+    }
+    bins
+};
 
 /// One of the rows that a tree is fitted to. The gradient and the curvature include the weight.
 #[derive(Clone, Copy)]
@@ -136,9 +146,11 @@ impl<'a> Grower<'a> {
             Node { high: split.high, field: split.field as u16, low: first as u16, value: 0 };
         self.tree.nodes.extend([node; 2]);
         // Partition the rows without branching, since the processor could not predict the branch.
-        let mut border = 0;
+        let (mut border, width) = (0, self.bins.width().fields());
+        let (column, goes_low) =
+            (&self.cells[split.field..], ASCENDING.map(|bin| !node.goes_high(bin as u8)));
         for place in 0..targets.len() {
-            let is_low = !node.goes_high(self.row(&targets[place])[split.field]);
+            let is_low = goes_low[usize::from(column[targets[place].row as usize * width]) % BINS];
             targets.swap(place, border);
             border += usize::from(is_low);
         }
@@ -148,8 +160,9 @@ impl<'a> Grower<'a> {
         let mut halves = [Vec::new(), Vec::new()];
         if depth + 1 < DEPTH {
             let smaller = self.histograms(if low.len() <= high.len() { low } else { high });
-            for (sums, part) in zip(histograms.as_flattened_mut(), smaller.as_flattened()) {
-                *sums = minus(*sums, *part);
+            for ((whole, part), it) in zip(zip(&mut histograms, &smaller), &self.fields) {
+                let sums = zip(whole[..it.bins].as_flattened_mut(), part.as_flattened());
+                sums.for_each(|(sum, part)| *sum -= part);
             }
             halves =
                 if low.len() <= high.len() { [smaller, histograms] } else { [histograms, smaller] };
@@ -176,6 +189,7 @@ impl<'a> Grower<'a> {
     fn best_split(&self, histograms: &[Histogram], total: Sums, bounds: Bounds) -> Option<Split> {
         let mut best: Option<Split> = None;
         let mut order = Vec::with_capacity(BINS);
+        (total[1] >= 2.0 * MIN_CURVATURE && !histograms.is_empty()).then_some(())?;
         for (histogram, &Candidate { field, bins: count, sign }) in zip(histograms, &self.fields) {
             let histogram = &histogram[..count];
             let is_filled = |bin: &usize| histogram[*bin][1] > 1e-4;
@@ -192,17 +206,18 @@ impl<'a> Grower<'a> {
                     best = Some(Split { gain: gain - price, field, sign, low, high });
                 }
             };
-            order.clear();
             if field < self.bins.width().numbers {
-                let missing = Some(MISSING_BIN.into()).filter(is_filled);
-                order.extend(missing.into_iter().chain(1..count));
-                consider(&order, 0.0);
-                if missing.is_some() {
-                    order.rotate_left(1);
+                // Missing values are tried on either side.
+                let has_missing = is_filled(&MISSING_BIN.into());
+                consider(&ASCENDING[usize::from(!has_missing)..count], 0.0);
+                if has_missing {
+                    order.clear();
+                    order.extend((1..count).chain([MISSING_BIN.into()]));
                     consider(&order, 0.0);
                 }
             } else {
                 let step = |bin: usize| histogram[bin][0] / (histogram[bin][1] + 5.0);
+                order.clear();
                 order.extend((0..count).filter(is_filled));
                 order.sort_by(|&a, &b| step(a).total_cmp(&step(b)));
                 consider(&order, GAIN_PER_CATEGORY * (order.len() as f32 - 2.0));

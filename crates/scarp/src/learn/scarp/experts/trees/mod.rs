@@ -7,12 +7,13 @@
 mod bins;
 mod forest;
 mod grow;
+mod leaf_index;
 mod table;
 mod tree;
 
 use serde::{Deserialize, Serialize};
 
-use self::forest::{Forest, MAX_LABELS};
+use self::forest::{Forest, MAX_LABELS, Visit};
 use super::expert::{Example, Expert, Input};
 use crate::learn::directions::Directions;
 use crate::learn::labels::Relabelling;
@@ -92,7 +93,7 @@ impl Expert for Trees {
     }
 
     fn explain(&self, input: &Input, scratch: &mut Scratch, contrast: &[f32], effects: &mut [f32]) {
-        self.forest.explain(input.row, scratch.get::<Vec<u8>>(), contrast, effects);
+        self.forest.explain(input.row, scratch.get::<Visit>(), contrast, effects);
     }
 
     fn learn(&mut self, input: &Input, example: &Example, scratch: &mut Scratch, scores: &[f32]) {

@@ -3,7 +3,7 @@
 //! All of it follows from the sample, the bins and the trees, so none of it is stored.
 
 use super::bins::Bins;
-use super::tree::Tree;
+use super::forest::MAX_LABELS;
 use crate::learn::scarp::sample::Sample;
 
 #[derive(Default)]
@@ -22,14 +22,15 @@ pub struct Table {
 }
 
 impl Table {
-    /// Updates the table to match the sample's records from index `first` on.
-    pub fn follow<'a>(
+    /// Updates the table to match the sample's records from index `first` on. `add_trees` adds
+    /// the trees' values for one row's cells to each label's sum.
+    pub fn follow(
         &mut self,
         sample: &Sample,
         first: usize,
         bins: &Bins,
         labels: usize,
-        trees: impl Iterator<Item = &'a Tree>,
+        mut add_trees: impl FnMut(&[u8], &mut [i32]),
     ) {
         let (fields, time) = (bins.width().fields(), |row: usize| sample.at(first + row).0.time);
         let rows = sample.len() - first;
@@ -61,11 +62,9 @@ impl Table {
         for row in known..rows {
             self.times.push(time(row));
             bins.append(sample.at(first + row).0.row, &mut self.cells);
-        }
-        self.scores.iter_mut().for_each(|scores| scores.resize(rows, 0));
-        for tree in trees {
-            let scores = &mut self.scores[usize::from(tree.label)][known..];
-            tree.add_to(scores, &self.cells[known * fields..], fields, 1);
+            let mut sums = [0; MAX_LABELS];
+            add_trees(&self.cells[row * fields..], &mut sums);
+            self.scores.iter_mut().zip(sums).for_each(|(scores, sum)| scores.push(sum));
         }
     }
 }

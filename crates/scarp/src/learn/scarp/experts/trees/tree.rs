@@ -5,11 +5,12 @@ use std::iter::zip;
 use serde::{Deserialize, Serialize};
 
 use super::bins::{BINS, Bins};
+use super::grow::DEPTH;
 
 /// Tree values are fixed-point: this many make one unit of log-odds. Sums of integers do not depend
 /// on their order, so scores that are recomputed after a restore are the same.
 pub const UNIT: f32 = 4096.0;
-pub const MAX_DEPTH: u8 = 8;
+const MAX_NODES: usize = 2 << DEPTH;
 /// This many tree walks are interleaved, so that their memory loads overlap.
 const TOGETHER: usize = 8;
 
@@ -29,6 +30,11 @@ pub struct Node {
 impl Node {
     pub fn leaf(index: usize, value: i16) -> Self {
         Self { high: [0; BINS / 64], field: 0, low: index as u16, value }
+    }
+
+    /// Whether this node, which is at `index`, is a leaf.
+    pub fn is_leaf(&self, index: usize) -> bool {
+        usize::from(self.low) == index && self.high == [0; BINS / 64]
     }
 
     #[inline(always)]
@@ -75,20 +81,35 @@ impl Tree {
 
     /// Adds `sign` times the tree's output for each row in `cells` to that row's score.
     pub fn add_to(&self, scores: &mut [i32], cells: &[u8], fields: usize, sign: i32) {
+        // A step is one lookup in a table of each node's child for each bin.
+        let (mut tested, mut children) = ([0; MAX_NODES], vec![[0_u8; BINS]; MAX_NODES]);
+        for ((node, field), children) in zip(zip(&self.nodes, &mut tested), &mut children) {
+            *field = node.field;
+            for (eight, bits) in zip(
+                children.as_chunks_mut::<8>().0,
+                node.high.iter().flat_map(|it| it.to_le_bytes()),
+            ) {
+                *eight = std::array::from_fn(|bit| node.low as u8 + (bits >> bit & 1));
+            }
+        }
+        let children = &children[..MAX_NODES];
+        let step = |at: u8, row: &[u8]| {
+            let at = usize::from(at) % MAX_NODES;
+            children[at][usize::from(row[usize::from(tested[at])]) % BINS]
+        };
+        let value = |at: u8| sign * i32::from(self.nodes[usize::from(at)].value);
         let (blocks, rest) = scores.as_chunks_mut::<TOGETHER>();
         let (in_blocks, in_rest) = cells.split_at(blocks.len() * TOGETHER * fields);
-        let nodes = &self.nodes[..];
         for (scores, cells) in zip(blocks, in_blocks.chunks_exact(TOGETHER * fields)) {
             let rows: [_; TOGETHER] = std::array::from_fn(|row| &cells[row * fields..][..fields]);
             let mut places = [0; TOGETHER];
             for _ in 0..self.depth {
-                zip(&mut places, rows).for_each(|(at, row)| *at = nodes[*at].child(row));
+                places = std::array::from_fn(|nth| step(places[nth], rows[nth]));
             }
-            zip(scores, places).for_each(|(score, at)| *score += sign * i32::from(nodes[at].value));
+            zip(scores, places).for_each(|(score, at)| *score += value(at));
         }
         for (score, row) in zip(rest, in_rest.chunks_exact(fields)) {
-            let leaf = (0..self.depth).fold(0, |at, _| nodes[at].child(row));
-            *score += sign * i32::from(nodes[leaf].value);
+            *score += value((0..self.depth).fold(0, |at, _| step(at, row)));
         }
     }
 
@@ -110,7 +131,7 @@ impl Tree {
         let mut spans = vec![[0; 2]; self.nodes.len()];
         self.nodes.iter().enumerate().rev().all(|(at, node)| {
             let (field, low) = (usize::from(node.field), usize::from(node.low));
-            if low == at {
+            if node.is_leaf(at) {
                 spans[at] = [node.value; 2];
                 return true;
             }
@@ -133,7 +154,7 @@ impl Tree {
                     < self.nodes.len()
         };
         usize::from(self.label) < labels
-            && self.depth <= MAX_DEPTH
+            && self.depth <= DEPTH
             && !self.nodes.is_empty()
             && self.nodes.iter().all(is_inside)
     }
