@@ -2,9 +2,11 @@
 
 use anyhow::Result;
 use indexmap::IndexMap;
+use scarp::decision::{Policy, StoredModel};
 use scarp::snapshot::SnapshotError;
 use scarp::{Snapshot, SnapshotPredictor};
 use scarpd_core::record::{Field, FieldSettings, FieldType, Schema, pointer};
+use scarpd_core::roles::decide::refuse_protected;
 use scarpd_lab::dataset::DataFile;
 use scarpd_lab::dataset::infer::{Draft, Hints};
 
@@ -18,25 +20,47 @@ pub struct AnswerOptions {
     /// Answer from the rules alone, without the experts
     #[arg(long)]
     rules_only: bool,
-    /// The label that scores are about [default: record.positive, or else the snapshot's]
+    /// The label that scores are about [default: the pin's, or record.positive, or the snapshot's]
     #[arg(long, value_name = "L")]
     positive: Option<String>,
-    /// Answer the positive label from this score on [default: decide.threshold]
+    /// Answer the positive label from this score on, or with `none` the likeliest [default: the pin's, or decide.threshold]
     #[arg(long, value_name = "P", value_parser = parse_threshold)]
-    threshold: Option<f64>,
+    threshold: Option<Threshold>,
 }
 
-fn parse_threshold(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|it| (0.0..=1.0).contains(it)).ok_or("give a probability, such as 0.2")
+/// The value of a `--threshold` option. It is None for the word `none`.
+#[derive(Clone, Copy)]
+pub struct Threshold(pub Option<f64>);
+
+pub fn parse_threshold(text: &str) -> Result<Threshold, &'static str> {
+    match text.parse() {
+        Ok(threshold) if (0.0..=1.0).contains(&threshold) => Ok(Threshold(Some(threshold))),
+        _ if text == "none" => Ok(Threshold(None)),
+        _ => Err("give a probability, such as 0.2, or `none`"),
+    }
 }
 
 impl AnswerOptions {
+    /// The policy that the options give, or else the model's pin, or else the settings.
+    pub fn policy(&self, settings: &Settings, model: &StoredModel) -> Policy {
+        let usual = model.policy(settings.policy());
+        Policy {
+            threshold: self.threshold.map_or(usual.threshold, |Threshold(given)| given),
+            positive: self
+                .positive
+                .as_ref()
+                .map(|it| Field::canonical(it).into())
+                .or(usual.positive),
+        }
+    }
+
     pub fn predictor(
         &self,
         settings: &Settings,
-        snapshot: &Snapshot,
+        model: &StoredModel,
         schema: &Schema,
     ) -> Result<SnapshotPredictor> {
+        let (snapshot, policy) = (&model.snapshot, self.policy(settings, model));
         let mut predictor = match self.rules_only {
             true => SnapshotPredictor::of_rules(snapshot, schema)?,
             false => SnapshotPredictor::new(snapshot, schema)?,
@@ -50,7 +74,7 @@ impl AnswerOptions {
         if snapshot.experts_left_out && !self.rules_only {
             warn("the model's experts did not fit in the snapshot, so its rules answer alone");
         }
-        if let Some(label) = self.positive.as_ref().or(settings.record.positive.as_ref()) {
+        if let Some(label) = &policy.positive {
             predictor = predictor.with_positive(label);
             if !predictor.knows_label(label) {
                 let source = if self.positive.is_some() { "--positive" } else { "record.positive" };
@@ -61,15 +85,20 @@ impl AnswerOptions {
                 return Err(Invalid(problem).into());
             }
         }
-        let configured = settings.decide.as_ref().and_then(|decide| decide.threshold);
-        match self.threshold.or(configured) {
-            Some(_) if self.threshold.is_some() && predictor.positive().is_none() => {
-                Err(Invalid("a threshold needs a label: name it with --positive".into()).into())
-            }
-            Some(threshold) => Ok(predictor.with_threshold(threshold)),
-            None => Ok(predictor),
+        if matches!(self.threshold, Some(Threshold(Some(_)))) && predictor.positive().is_none() {
+            return Err(Invalid("a threshold needs a label: name it with --positive".into()).into());
         }
+        Ok(policy.apply(predictor)?)
     }
+}
+
+/// Makes the reader of a file that was just [opened](open) report on the groups of these columns
+/// too. A model that has learnt from one of them can still read it.
+pub fn protect(file: &mut DataFile, settings: &mut Settings, names: &[String]) -> Result<()> {
+    super::data::protect(file, settings, names)?;
+    settings.record.protected = FieldSettings::protected_fields(&settings.fields);
+    FieldSettings::expand(&settings.fields).map_err(Invalid)?;
+    Ok(())
 }
 
 /// The suffix of an id that only displays a column which the model also reads as a field.
@@ -83,6 +112,9 @@ pub fn open(
     settings: &mut Settings,
     snapshots: &[&Snapshot],
 ) -> Result<(DataFile, Schema)> {
+    for snapshot in snapshots {
+        refuse_protected(snapshot, &settings.record).map_err(|why| Invalid(why.to_string()))?;
+    }
     let mut learnt = IndexMap::new();
     for field in snapshots.iter().flat_map(|snapshot| &snapshot.fields) {
         if *learnt.entry(field.name.as_str()).or_insert(field.kind) != field.kind {

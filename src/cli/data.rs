@@ -116,7 +116,7 @@ impl DataOptions {
             let drafted = Draft::new(&mut file, &settings.record, &hints, needs_label || is_named)?;
             drafted.warnings.iter().for_each(warn);
             (settings.fields, settings.record) = (drafted.entries(), drafted.record.clone());
-            if settings.fields.iter().all(|field| field.kind == DeclaredType::Id) {
+            if !settings.fields.iter().any(FieldSettings::is_learnt) {
                 let advice =
                     "--number and --category name fields to learn from, which are published";
                 return Err(Invalid(format!(
@@ -128,9 +128,13 @@ impl DataOptions {
             if let Some(person) = drafted.person.as_ref().filter(|_| hides_categories) {
                 settings.record.person = Some(person.id.clone());
             }
+            if settings.fields.iter().any(|field| field.monotone.is_some()) {
+                settings.record.positive = settings.record.positive.or(drafted.positive.clone());
+            }
             draft = Some(drafted);
         } else {
             amend(&mut settings, &hints)?;
+            protect(&mut file, &mut settings, &hints.protected)?;
         }
         for (name, range) in &self.ranges {
             declared(&mut settings.fields, name, "--range")?.range = Some(*range);
@@ -206,10 +210,65 @@ fn amend(Settings { fields, record, .. }: &mut Settings, hints: &Hints) -> Resul
     for name in hints.sensitive.iter().filter(|name| !hints.ignore.contains(name)) {
         declared(fields, name, "--sensitive")?.sensitive = true;
     }
-    for name in hints.public.iter().filter(|name| **name != record.label) {
-        if declared(fields, name, "--public")?.sensitive {
-            return Err(Invalid(format!("--public names {name:?}, which is sensitive: keep one")));
+    for name in &hints.required {
+        declared(fields, name, "--required")?.required = Some(true);
+    }
+    for (option, names, direction) in hints.directions() {
+        for name in names {
+            declared(fields, name, option)?.monotone = Some(direction);
         }
+    }
+    if let Some(name) = hints.increasing.iter().find(|name| hints.decreasing.contains(name)) {
+        return Err(Invalid(format!("{name:?} is given two directions: keep one")));
+    }
+    for name in hints.public.iter().filter(|name| **name != record.label) {
+        let field = declared(fields, name, "--public")?;
+        if field.sensitive || field.protected || hints.protected.contains(name) {
+            let kind = if field.sensitive { "sensitive" } else { "protected" };
+            return Err(Invalid(format!("--public names {name:?}, which is {kind}: keep one")));
+        }
+    }
+    Ok(())
+}
+
+/// Makes these columns protected fields of the settings, whether or not those declare them.
+pub fn protect(file: &mut DataFile, settings: &mut Settings, names: &[String]) -> Result<()> {
+    for name in names {
+        let declared = settings.fields.iter().position(|field| field.name == *name);
+        let entry = match declared.map(|at| settings.fields[at].clone()) {
+            Some(entry) if entry.protected => continue,
+            // A sample of the columns cannot suggest the groups of a number that is derived.
+            Some(entry) if entry.span.is_some() || entry.aggregate.is_some() => {
+                return Err(Invalid(format!(
+                    "--protected names {name:?}, which is derived: give it protected = true and \
+                     its `groups` in the settings"
+                ))
+                .into());
+            }
+            Some(entry) if entry.kind != DeclaredType::Number || entry.scale.is_some() => {
+                FieldSettings {
+                    protected: true,
+                    monotone: None,
+                    required: None,
+                    reason_code: None,
+                    ..entry
+                }
+            }
+            entry => {
+                let column = entry.and_then(|entry| entry.path).unwrap_or(name.clone());
+                let drafted = Draft::protected_entries(file, &settings.record, &[column])?.pop();
+                let drafted = drafted.ok_or_else(|| {
+                    Invalid(format!("--protected names {name:?}, which cannot be read: rename it"))
+                })?;
+                if declared.is_some() {
+                    FieldSettings { name: name.clone(), ..drafted }
+                } else {
+                    drafted
+                }
+            }
+        };
+        settings.fields.retain(|field| field.name != entry.name);
+        settings.fields.push(entry);
     }
     Ok(())
 }

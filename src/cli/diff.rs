@@ -56,20 +56,19 @@ impl Diff {
             ));
         }
         let find = |name: &str| {
-            let found = named(name, choice).one(&settings);
-            found
-                .map(|(_, snapshot)| snapshot)
-                .with_context(|| format!("cannot find the model {name:?}"))
+            let found = named(name, choice).stored(&settings);
+            found.with_context(|| format!("cannot find the model {name:?}"))
         };
-        let models = [find(&self.before)?, find(&self.after)?];
+        let stored = [find(&self.before)?, find(&self.after)?];
+        let models = stored.each_ref().map(|it| it.snapshot.clone());
         let rules = RuleDiff::between(&models[0], &models[1]);
         let [a, b] = models.each_ref();
         let mut json = json!({ "a": a.model, "b": b.model, "rules": rules });
         let mut text = rules_in_words(&models, &rules);
         if let Some(data) = &self.data {
             let (file, schema) = open(data, (self.label.as_deref(), &[]), &mut settings, &[a, b])?;
-            let predictor = |snapshot| self.answering.predictor(&settings, snapshot, &schema);
-            let predictors = [predictor(a)?, predictor(b)?];
+            let predictor = |model| self.answering.predictor(&settings, model, &schema);
+            let predictors = [predictor(&stored[0])?, predictor(&stored[1])?];
             let mut comparison = AnswerComparison::new(&predictors);
             let (mut reading, mut record) =
                 (Reading::new(file, &settings, &schema)?, Record::default());

@@ -237,7 +237,7 @@ impl Page<'_> {
                 writeln!(out, "{key} = {}", quoted(&path.to_string_lossy()))
             })?;
         }
-        writeln!(out, "# Answers record.positive from this probability on.")?;
+        writeln!(out, "# Answers record.positive from this probability on. A pin keeps its own.")?;
         optional(out, "threshold", decide.threshold.map(|it| format!("{it:?}")), "0.2")?;
         writeln!(out, "# With true, only a model that `scarpd model pin` has approved decides.")?;
         writeln!(out, "{mark}require_pin = {}", decide.require_pin)
@@ -253,6 +253,10 @@ impl Page<'_> {
             Some(_) => "a number becomes its window's mean",
         };
         writeln!(out, "# `sensitive = true` {hidden}, and an id a keyed hash.")?;
+        writeln!(
+            out,
+            "# Decisions still use it. With `protected = true` a field is only reported on."
+        )?;
         if self.settings.learner.kind == LearnerKind::ScarpPaper {
             writeln!(out, "# A drafted range is a guess from the sample: put in the true limits.")?;
         }
@@ -282,6 +286,7 @@ impl Page<'_> {
     fn field(&self, field: &FieldSettings) -> Result<String, fmt::Error> {
         let mut entry = format!("[[fields]]\nname = {}\n", quoted(&field.name));
         let comment = match field.kind {
+            _ if field.protected => " # never published, learnt from or used in a decision",
             DeclaredType::Id if field.sensitive => {
                 " # published as a keyed hash, and never learnt from"
             }
@@ -292,6 +297,7 @@ impl Page<'_> {
         writeln!(entry, "type = \"{}\"{comment}", field.kind.as_str())?;
         let parts: Vec<_> = field.parts.iter().map(|part| quoted(part.as_str())).collect();
         let values: Vec<_> = field.values.iter().map(|value| quoted(value)).collect();
+        let groups: Vec<_> = field.groups.iter().map(|cut| cut.to_toml_value()).collect();
         let keys = [
             ("path", field.path.as_deref().map(quoted)),
             ("scale", field.scale.map(|scale| scale.to_string())),
@@ -300,6 +306,10 @@ impl Page<'_> {
             ("aggregate", field.aggregate.map(|it| serde_json::json!(it).to_string())),
             ("sensitive", field.sensitive.then(|| "true".into())),
             ("values", (!values.is_empty()).then(|| format!("[{}]", values.join(", ")))),
+            ("monotone", field.monotone.map(|it| serde_json::json!(it).to_string())),
+            ("required", field.required.map(|required| required.to_string())),
+            ("protected", field.protected.then(|| "true".into())),
+            ("groups", (!groups.is_empty()).then(|| format!("[{}]", groups.join(", ")))),
         ];
         for (key, value) in keys {
             value.map_or(Ok(()), |value| writeln!(entry, "{key} = {value}"))?;

@@ -68,11 +68,21 @@ impl Init {
         }
         let Prepared { mut settings, schema, file, draft } = prepared;
         // With perturbed fields, predictions describe the perturbed records. Only decisions are
-        // about the real ones, so the decide role is turned on.
-        if schema.perturbed().next().is_some() {
+        // about the real ones, so the decide role is turned on. It also reports on protected groups.
+        if schema.perturbed().next().is_some() || !settings.record.protected.is_empty() {
             settings.decide.get_or_insert_default();
         }
         let draft = draft.expect("there were no fields, so they are drafted");
+        let unprotected = draft.columns.iter().filter(|column| column.looks_protected());
+        let unprotected = Vec::from_iter(unprotected.map(|column| format!("{:?}", column.name)));
+        if !unprotected.is_empty() {
+            warn(format!(
+                "decisions will depend on {}, named like a protected attribute. `sensitive` hides a \
+                 field from the learner, but does not keep it out of decisions: --protected does, \
+                 and reports results by its groups",
+                unprotected.join(", ")
+            ));
+        }
 
         let trial = trial_perturbation(&settings.perturb, &schema, &fresh_bytes()).ok();
         let mut sample = Reading::new(file, &settings, &schema)?.count_withheld(trial.as_ref());

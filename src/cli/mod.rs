@@ -19,6 +19,7 @@ mod init;
 mod model;
 mod model_source;
 mod perturb;
+mod policy_words;
 mod predict;
 mod produce;
 mod reading;

@@ -4,6 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 use scarp::Snapshot;
+use scarp::decision::StoredModel;
 use scarp::snapshot::ModelId;
 use scarpd_core::roles::decide::pins::Action;
 use scarpd_core::runtime::Published;
@@ -11,10 +12,11 @@ use scarpd_lab::tables;
 use scarpd_lab::wording::{count, decimals, percent};
 use serde_json::Value;
 
-use super::approve::{Approval, history};
+use super::approve::{Approval, Pin, history};
 use super::diff::Diff;
 use super::export::export;
 use super::model_source::ModelChoice;
+use super::policy_words;
 use super::predict::Predict;
 use super::terminal::{heading, paragraph, table};
 use crate::settings::Settings;
@@ -54,13 +56,13 @@ enum What {
         #[arg(long, value_name = "NAME", default_value = "records")]
         table: String,
     },
-    /// Make decisions use one model, until another pin, an unpin or a rollback
-    Pin(Approval),
+    /// Make decisions use one model and threshold, until another pin, an unpin or a rollback
+    Pin(Pin),
     /// Let decisions follow the newest snapshot again
     Unpin(Approval),
-    /// Go back to the model that was pinned before
+    /// Go back to the model and threshold that were pinned before
     Rollback(Approval),
-    /// List every pin, unpin and rollback, with its time and note
+    /// List every pin, unpin and rollback, with its time, threshold, approver and note
     History {
         /// Print JSON instead of a table
         #[arg(long)]
@@ -70,16 +72,15 @@ enum What {
 
 impl Model {
     pub fn run(self, settings: Settings) -> Result<()> {
-        let (choice, snapshot) =
-            (&self.choice, || Ok::<_, anyhow::Error>(self.choice.one(&settings)?.1));
+        let (choice, stored) = (&self.choice, || self.choice.stored(&settings));
         let text = match self.what {
             What::List { limit } => list(&choice.list(&settings, limit as usize)?),
-            What::Show { json: true } => serde_json::to_string(&snapshot()?)?,
-            What::Show { json: false } => show(&snapshot()?),
-            What::Export { table, .. } => export(snapshot()?, &table, &settings)?,
-            What::Predict(predict) => return predict.run(settings.clone(), &snapshot()?),
+            What::Show { json: true } => stored()?.to_json(),
+            What::Show { json: false } => show(&stored()?),
+            What::Export { table, .. } => export(stored()?, &table, &settings)?,
+            What::Predict(predict) => return predict.run(settings, choice),
             What::Diff(diff) => return diff.run(choice, settings),
-            What::Pin(approval) => return approval.run(Action::Pin, choice, &settings),
+            What::Pin(pin) => return pin.run(choice, &settings),
             What::Unpin(approval) => return approval.run(Action::Unpin, choice, &settings),
             What::Rollback(approval) => return approval.run(Action::Rollback, choice, &settings),
             What::History { json } => return history(choice, &settings, json),
@@ -146,13 +147,15 @@ fn scores(snapshot: &Snapshot) -> Vec<String> {
     decisions.into_iter().chain([format!("{source}: {predictions}")]).collect()
 }
 
-fn show(snapshot: &Snapshot) -> String {
+fn show(model: &StoredModel) -> String {
+    let snapshot = &model.snapshot;
     let ModelId { generation, shard, version } = snapshot.model;
     let (learner, learnt) = (&snapshot.learner, count(version));
     let title =
         format!("{learner}, shard {shard}, generation {generation}: {learnt} records learnt");
     let mut parts = vec![heading(&title).to_string()];
     parts.extend(scores(snapshot).into_iter().map(paragraph));
+    parts.extend(policy_words::of_model(model).into_iter().map(paragraph));
     let rows = tables::rules(snapshot);
     let figures = 0..rows[0].len() - 2;
     parts.extend([

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use scarp::Snapshot;
+use scarp::decision::StoredModel;
 use scarpd_core::roles::decide::pins::{PinHistory, PinnedModel};
 use scarpd_core::runtime::{
     Fault, Lookup, ModelFilter, Published, Role, Topic, fetch_experts, find_snapshots,
@@ -48,7 +48,7 @@ impl ModelChoice {
     pub fn list(&self, settings: &Settings, limit: usize) -> Result<Vec<Published>> {
         let found = match &self.snapshot {
             Some(path) => {
-                let snapshot = read_snapshot(path)?;
+                let snapshot = read_model(path)?.snapshot;
                 Vec::from_iter(self.filter().matches(snapshot.model).then_some((None, snapshot)))
             }
             None => self.search(&mut connect(settings)?, limit)?,
@@ -64,6 +64,30 @@ impl ModelChoice {
         self.one_of_shard(&mut connect(settings)?, self.shard.unwrap_or(0))
     }
 
+    /// The newest snapshot that matches. One that is named as pinned, or by its version, comes with
+    /// the policy of its latest pin.
+    pub fn stored(&self, settings: &Settings) -> Result<StoredModel> {
+        if let Some(path) = &self.snapshot {
+            let stored =
+                Some(read_model(path)?).filter(|it| self.filter().matches(it.snapshot.model));
+            return Ok(self.refuse_none(Vec::from_iter(stored))?.remove(0));
+        }
+        let inspector = &mut connect(settings)?;
+        let (_, snapshot) = self.one_of_shard(inspector, self.shard.unwrap_or(0))?;
+        if !self.pinned && self.version.is_none() && snapshot.model.generation != FILE_GENERATION {
+            return Ok(snapshot.into());
+        }
+        let history = match PinHistory::read(inspector) {
+            Err(Fault::Fatal(why)) => {
+                warn(format!("any pin's threshold is unknown, as the pins cannot be read: {why}"));
+                PinHistory::default()
+            }
+            history => history?,
+        };
+        let pinned = history.models().find(|pinned| pinned.model == snapshot.model);
+        Ok(pinned.map_or(Ok(snapshot.into()), PinnedModel::stored)?)
+    }
+
     /// The newest snapshot in Kafka that matches, for this shard, with the experts that it names.
     pub fn one_of_shard(&self, inspector: &mut Inspector, shard: u32) -> Result<Published> {
         let found = Self { shard: Some(shard), ..self.clone() }.search(inspector, 1)?;
@@ -72,7 +96,7 @@ impl ModelChoice {
         Ok((time, snapshot))
     }
 
-    fn refuse_none(&self, found: Vec<Published>) -> Result<Vec<Published>> {
+    fn refuse_none<T>(&self, found: Vec<T>) -> Result<Vec<T>> {
         if !found.is_empty() {
             Ok(found)
         } else if self.pinned {
@@ -129,12 +153,14 @@ pub fn connect(settings: &Settings) -> Result<Inspector> {
     Ok(Inspector::new(&cluster, Role::LEARN)?)
 }
 
-pub fn read_snapshot(path: &Path) -> Result<Snapshot> {
+/// Reads a snapshot file, or the output of `model show --json`.
+pub fn read_model(path: &Path) -> Result<StoredModel> {
     let doing = || format!("cannot read the snapshot in {path:?}");
     let (file, mut json) = (std::fs::File::open(path).with_context(doing)?, Vec::new());
     file.take(MAX_FILE_BYTES + 1).read_to_end(&mut json).with_context(doing)?;
     if json.len() as u64 > MAX_FILE_BYTES {
         bail!("{}: it is over 64 MiB, and a snapshot is under 1 MB", doing());
     }
-    Snapshot::from_json(str::from_utf8(&json).with_context(doing)?.as_bytes()).with_context(doing)
+    StoredModel::from_json(str::from_utf8(&json).with_context(doing)?.as_bytes())
+        .with_context(doing)
 }

@@ -8,7 +8,7 @@ use scarpd_core::runtime::Role;
 use scarpd_core::stage::DecideSettings;
 
 use super::flags::Roles;
-use super::model_source::read_snapshot;
+use super::model_source::read_model;
 use crate::daemon::{Broker, Daemon};
 use crate::settings::{Invalid, Settings};
 
@@ -31,8 +31,8 @@ impl Run {
                 return Err(Invalid(problem.into()).into());
             }
             Some(path) => {
-                let snapshot = read_snapshot(path)?;
-                Daemon::serve_snapshot(&for_snapshot(settings.clone(), &snapshot)?, &snapshot)?
+                let model = read_model(path)?;
+                Daemon::serve_snapshot(&for_snapshot(settings.clone(), &model.snapshot)?, &model)?
             }
         };
         while daemon.tick() {}

@@ -88,6 +88,18 @@ pub struct ColumnOptions {
     /// Publish these columns or ids as they are, whatever they give away
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     public: Vec<String>,
+    /// Report results by the groups of these columns, and never publish, learn from or decide on them
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    protected: Vec<String>,
+    /// The positive label's probability may only rise as these numbers rise
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    increasing: Vec<String>,
+    /// The positive label's probability may only fall as these numbers rise
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    decreasing: Vec<String>,
+    /// Give no answer for a record that lacks one of these [default: the important fields that are hardly ever missing]
+    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    required: Vec<String>,
     /// Read these as numbers
     #[arg(long = "number", value_name = "A,B", value_delimiter = ',')]
     numbers: Vec<String>,
@@ -121,6 +133,10 @@ impl ColumnOptions {
         let Self {
             sensitive,
             public,
+            protected,
+            increasing,
+            decreasing,
+            required,
             numbers,
             categories,
             ids,
@@ -132,6 +148,10 @@ impl ColumnOptions {
         Hints {
             sensitive,
             public,
+            protected,
+            increasing,
+            decreasing,
+            required,
             numbers,
             categories,
             ids,

@@ -7,7 +7,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, anyhow};
-use scarp::Snapshot;
+use scarp::decision::StoredModel;
 use scarp::snapshot::ModelId;
 use scarpd_core::roles::decide::{DecideFactory, DecisionModel};
 use scarpd_core::runtime::{Fatal, Role, Shutdown};
@@ -86,14 +86,14 @@ impl Daemon {
     }
 
     /// Serves `POST /predict` from this one model, and never connects to Kafka.
-    pub fn serve_snapshot(settings: &Settings, snapshot: &Snapshot) -> anyhow::Result<Self> {
+    pub fn serve_snapshot(settings: &Settings, stored: &StoredModel) -> anyhow::Result<Self> {
         let plan = Arc::new(settings.plan(&settings.cluster()?)?);
         let decide = Arc::new(DecideFactory::new(&plan));
-        let model = DecisionModel::new(snapshot, &plan, true, Some(SystemTime::now().into()));
+        let model = DecisionModel::pinned(stored, &plan, Some(SystemTime::now().into()));
         decide.models.fix(model.map_err(|error| Invalid(error.to_string()))?);
         let daemon = Self::listen(settings, &plan, &[], Some(decide))?;
         tracing::info!(version = VERSION, "listening on http://{}", daemon.address);
-        let ModelId { generation, version, .. } = snapshot.model;
+        let ModelId { generation, version, .. } = stored.snapshot.model;
         tracing::info!(
             "deciding with the file's model: generation {generation}, version {version}"
         );

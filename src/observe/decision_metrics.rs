@@ -1,7 +1,7 @@
 //! The metrics of the decide role.
 //!
 //! They are served without authentication, so none may tell what a single decision was. Counts and
-//! timings do not depend on the answer, and the scores move only in batches.
+//! timings do not depend on the answer, and all other figures move only in batches.
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -9,13 +9,32 @@ use std::time::{Duration, SystemTime};
 use prometheus::{
     GaugeVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, Opts, Registry,
 };
-use scarpd_core::roles::decide::DecideFactory;
+use scarpd_core::roles::decide::{DecideFactory, GroupFigures};
 use scarpd_core::runtime::Timestamp;
 
 use super::metrics::{register, set};
 
 const BUCKETS: [f64; 14] =
     [0.0001, 0.00025, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 10.0];
+
+type GroupReading = fn(&GroupFigures) -> Option<f64>;
+
+const GROUP_GAUGES: [(&str, &str, GroupReading); 4] = [
+    ("scarpd_decision_group_records", "Recent answers in the group", |it| Some(it.records as f64)),
+    ("scarpd_decision_group_flagged_ratio", "Share answered with the positive label", |it| {
+        Some(it.flagged)
+    }),
+    (
+        "scarpd_decision_group_false_positive_ratio",
+        "Share of the negative records that was flagged",
+        |it| it.false_positive_rate,
+    ),
+    (
+        "scarpd_decision_group_false_negative_ratio",
+        "Share of the positive records that was not flagged",
+        |it| it.false_negative_rate,
+    ),
+];
 
 /// How a record reached the decide role.
 #[derive(Clone, Copy)]
@@ -25,7 +44,7 @@ pub enum Via {
 }
 
 pub struct DecisionMetrics {
-    role: Arc<DecideFactory>,
+    pub role: Arc<DecideFactory>,
     /// The count and the time of the decisions, by [`Via`].
     decisions: [(IntCounter, Histogram); 2],
     refusals: IntCounterVec,
@@ -34,6 +53,11 @@ pub struct DecisionMetrics {
     pinned: GaugeVec,
     accuracy: GaugeVec,
     auc: GaugeVec,
+    missing: GaugeVec,
+    unfamiliar: GaugeVec,
+    score_shift: GaugeVec,
+    /// The gauges by protected group, in the order of [`GROUP_GAUGES`].
+    groups: [GaugeVec; 4],
 }
 
 impl DecisionMetrics {
@@ -73,13 +97,31 @@ impl DecisionMetrics {
                 "Recent area under the ROC curve on raw records",
                 model,
             ),
+            missing: gauge(
+                "scarpd_decision_missing_ratio",
+                "Share of recent decisions that were null for lack of this required field",
+                &["field"],
+            ),
+            unfamiliar: gauge(
+                "scarpd_decision_unfamiliar_ratio",
+                "Share of recent decisions with an unfamiliar value in this field",
+                &["field"],
+            ),
+            score_shift: gauge(
+                "scarpd_decision_score_shift",
+                "Population stability index of the recent decisions' scores",
+                &[],
+            ),
+            groups: GROUP_GAUGES.map(|(name, help, _)| gauge(name, help, &["field", "group"])),
         }
     }
 
-    pub fn decided(&self, via: Via, took: Duration) {
+    /// Counts decisions, given the time that each took.
+    pub fn decided(&self, via: Via, times: impl ExactSizeIterator<Item = Duration>) {
         let (count, seconds) = &self.decisions[via as usize];
-        count.inc();
-        seconds.observe(took.as_secs_f64());
+        count.inc_by(times.len() as u64);
+        let seconds = seconds.local();
+        times.for_each(|took| seconds.observe(took.as_secs_f64()));
     }
 
     pub fn refused(&self, status: &str) {
@@ -100,6 +142,20 @@ impl DecisionMetrics {
             for (model, quality) in [("used", quality.used), ("newest", quality.newest)] {
                 set(&self.accuracy, &[name, model], quality.accuracy);
                 set(&self.auc, &[name, model], quality.auc);
+            }
+        }
+        let figures = self.role.figures();
+        set(&self.score_shift, &[], figures.score_shift);
+        for (gauge, shares) in
+            [(&self.missing, figures.missing), (&self.unfamiliar, figures.unfamiliar)]
+        {
+            // A pinned model may require a field that the settings lack, whose sample must not stay.
+            gauge.reset();
+            shares.iter().for_each(|(field, &share)| set(gauge, &[field], Some(share)));
+        }
+        for ((field, group), figures) in &figures.groups {
+            for (gauge, (.., reading)) in self.groups.iter().zip(GROUP_GAUGES) {
+                set(gauge, &[field, group], reading(figures));
             }
         }
     }

@@ -138,7 +138,7 @@ impl Telemetry {
         } else if let Some(DecideReport { latencies }) = report.downcast_ref() {
             self.metrics.records.with_label_values(&[stage]).inc_by(latencies.len() as u64);
             if let Some(decisions) = &self.decisions {
-                latencies.iter().for_each(|&took| decisions.decided(Via::Topic, took));
+                decisions.decided(Via::Topic, latencies.iter().copied());
             }
         }
     }

@@ -10,9 +10,10 @@ use super::{Invalid, Settings};
 
 const ENVIRONMENT_PREFIX: &str = "SCARPD__";
 /// The allowed values of each enum setting, listed by the suffix of the setting's key.
-pub(super) const CHOICES: [(&str, &[&str]); 10] = [
+pub(super) const CHOICES: [(&str, &[&str]); 11] = [
     ("].type", &["number", "category", "id", "time"]),
     ("].aggregate", &["count", "sum", "min", "max"]),
+    ("].monotone", &["increasing", "decreasing"]),
     ("].unit", &["days", "seconds", "milliseconds", "microseconds", "nanoseconds"]),
     ("].span.in", &["seconds", "minutes", "hours", "days", "years"]),
     ("].parts[0]", &["hour", "weekday", "day", "month"]),

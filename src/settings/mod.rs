@@ -3,8 +3,9 @@
 mod load;
 
 use scarp::LearnerSettings;
+use scarp::decision::Policy;
 use scarpd_core::perturb::PerturbSettings;
-use scarpd_core::record::{DeclaredType, FieldSettings, RecordSettings, Revision, Schema};
+use scarpd_core::record::{FieldSettings, RecordSettings, Revision, Schema};
 use scarpd_core::runtime::{CHUNK_BYTES, Role};
 use scarpd_core::stage::{DecideSettings, DecoderVersion, LabelSettings, Plan, Topic};
 use scarpd_kafka::{Cluster, KafkaSettings, RegistrySettings, TopicSettings};
@@ -37,9 +38,10 @@ pub struct Settings {
 impl Settings {
     /// Sets the defaults that depend on the fields. It must be called again when those change.
     pub fn apply_defaults(&mut self) {
-        let hides_values = self.fields.iter().any(|it| it.sensitive && it.kind != DeclaredType::Id);
+        let hides_values = self.fields.iter().any(|it| it.sensitive && it.is_learnt());
         self.perturb = self.perturb.clone().with_defaults(hides_values);
         self.record.hides_faults = self.perturb.synthesizes();
+        self.record.protected = FieldSettings::protected_fields(&self.fields);
     }
 
     /// Checks the fields and every table that refers to them.
@@ -55,6 +57,15 @@ impl Settings {
             ));
         }
         self.record.check(&schema).map_err(Invalid)?;
+        let monotone = schema.numbers().iter().find(|field| field.monotone.is_some());
+        // The default positive label is the rarer one, which can change as the stream goes on.
+        if let Some(field) = monotone.filter(|_| self.record.positive.is_none()) {
+            return Err(Invalid(format!(
+                "the field {:?} is monotone, so name the label whose probability it moves, in \
+                 record.positive",
+                field.name
+            )));
+        }
         self.perturb.check(&schema).map_err(Invalid)?;
         self.learner.check(&schema).map_err(Invalid)?;
         self.labels.iter().try_for_each(|labels| labels.check(&schema)).map_err(Invalid)?;
@@ -81,6 +92,12 @@ impl Settings {
             raw_topic: cluster.name(Topic::Raw).to_owned(),
             labels_topic: cluster.name(Topic::Labels).to_owned(),
         })
+    }
+
+    /// The policy of a model that has none from a pin.
+    pub fn policy(&self) -> Policy {
+        let threshold = self.decide.as_ref().and_then(|decide| decide.threshold);
+        Policy { threshold, positive: self.record.positive.as_deref().map(Into::into) }
     }
 
     /// The roles that these settings turn on.

@@ -9,6 +9,7 @@ mod failover;
 mod idle;
 mod late_labels;
 mod leaks;
+mod policy;
 mod predict;
 mod registry;
 mod resize;

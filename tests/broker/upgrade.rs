@@ -9,7 +9,7 @@ use scarpd_core::runtime::{Lookup, Role, Topic};
 use serde_json::Value;
 
 use crate::rig::checker::{Topics, Windows, assert_drawn_and_measured_once};
-use crate::rig::decisions::{assert_models_give_them_again, each_decided_once};
+use crate::rig::decisions::{Decided, assert_models_give_them_again, each_decided_once};
 use crate::rig::stream::{SETTINGS, Stream, loans_of};
 use crate::rig::{App, Kafka, Stored};
 
@@ -142,9 +142,11 @@ fn carry_on(file: &str, method: &str, windows: Windows) -> App {
     app
 }
 
-/// Decides on every record, and checks that the model which the release pinned did so.
+/// Decides on every record, and checks that the model which the release pinned did so. Such a pin
+/// has no policy of its own, so the settings' threshold applies.
 #[track_caller]
-fn assert_the_pin_holds(app: &App) {
+fn assert_the_pin_holds(app: &mut App) {
+    app.set("record.positive=refuse").set("decide.threshold=0.25");
     let pins: Value = serde_json::from_str(&app.output("model history --json")).unwrap();
     let decider = app.start_as("decider", "decide");
     app.settle_decider();
@@ -153,6 +155,10 @@ fn assert_the_pin_holds(app: &App) {
     for model in decided.iter().map(|one| &one.decision["model"]) {
         assert_eq!(model["pinned"], true);
         assert_eq!(model["version"], pins[0]["model"]["version"]);
+    }
+    for Decided { decision, .. } in decided.iter().filter(|one| one.decision["missing"].is_null()) {
+        assert_eq!(decision["threshold"], 0.25);
+        assert_eq!(decision["predicted"] == "refuse", decision["score"].as_f64().unwrap() >= 0.25);
     }
     assert_models_give_them_again(app, &decided);
 }
@@ -166,23 +172,23 @@ fn this_build_carries_on_from_what_the_first_release_left_in_kafka() {
 #[test]
 #[ignore = "needs a real broker: run make test"]
 fn this_build_carries_on_from_a_killed_release_with_a_pin() {
-    assert_the_pin_holds(&carry_on("2/block.zst", "block", Windows::Block(10)));
+    assert_the_pin_holds(&mut carry_on("2/block.zst", "block", Windows::Block(10)));
 }
 
 #[test]
 #[ignore = "needs a real broker: run make test"]
 fn this_build_carries_on_from_the_sealed_topics_of_a_killed_release() {
-    let app = carry_on("2/synthesize.zst", "synthesize", Windows::Synthesized);
+    let mut app = carry_on("2/synthesize.zst", "synthesize", Windows::Synthesized);
     assert!(assert_drawn_and_measured_once(&app) > 0);
-    assert_the_pin_holds(&app);
+    assert_the_pin_holds(&mut app);
 }
 
 #[test]
 #[ignore = "needs a real broker: run make test"]
 fn this_build_carries_on_from_sealed_batches_that_name_their_application() {
-    let app = carry_on("3/synthesize.zst", "synthesize", Windows::Synthesized);
+    let mut app = carry_on("3/synthesize.zst", "synthesize", Windows::Synthesized);
     assert!(assert_drawn_and_measured_once(&app) > 0);
-    assert_the_pin_holds(&app);
+    assert_the_pin_holds(&mut app);
 }
 
 /// These need the binary of a release, so `make test` leaves them out.

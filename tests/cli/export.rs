@@ -42,12 +42,22 @@ fn the_query_chooses_the_rule_that_model_predict_does_for_every_learner() {
         SELECT MAX(IIF(name = 'p"ay', value, NULL)) AS "p""ay",
           MAX(IIF(name = 'order', value, NULL)) AS "order",
           MAX(IIF(name = 'j''ob', value, NULL)) AS "j'ob" FROM cells GROUP BY place ORDER BY place;"#;
-    for learner in ["scarp", "hoeffding", "scarp-paper"] {
+    let low = "--set record.positive=no --set decide.threshold=0.001";
+    let high = "--set record.positive=no --set decide.threshold=0.99";
+    for (learner, policy) in [
+        ("scarp", ""),
+        ("hoeffding", ""),
+        ("scarp-paper", ""),
+        ("scarp --required order,j'ob", high),
+        ("hoeffding --required order", low),
+    ] {
         desk.run(&format!(
             "evaluate old.jsonl --label class --learner {learner} --save-snapshot m"
         ));
-        let answers = desk.run("model predict new.jsonl --snapshot m --rules-only").out;
-        let query = desk.run("model export --format sql --snapshot m").out;
+        let answers =
+            desk.run(&format!("model predict new.jsonl --snapshot m --rules-only {policy}")).out;
+        let query = desk.run(&format!("model export --format sql --snapshot m {policy}")).out;
+        assert_eq!(answers.contains("missing_field"), learner.contains("--required"), "{learner}");
         let rows = sqlite(&desk, format!("{table}\n{query}"));
         assert_eq!([rows.len(), answers.lines().count()], [500; 2]);
         assert!(rows.iter().any(|row| row["predicted"] != rows[0]["predicted"]), "{learner}");
@@ -56,7 +66,8 @@ fn the_query_chooses_the_rule_that_model_predict_does_for_every_learner() {
             for column in ["predicted", "rule"] {
                 assert_eq!(row[column], answer[column], "{learner}: {row}");
             }
-            let [by_sql, by_rules] = [row, &answer].map(|it| it["confidence"].as_f64().unwrap());
+            let [by_sql, by_rules] =
+                [row, &answer].map(|it| it["confidence"].as_f64().unwrap_or(-1.0));
             assert!((by_sql - by_rules).abs() < 1e-6, "{learner}: {row} and {answer}");
         }
     }

@@ -13,6 +13,7 @@ mod init;
 mod leaks;
 mod options;
 mod perturb;
+mod policy;
 mod predict;
 mod produce;
 mod synthesize;

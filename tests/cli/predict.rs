@@ -61,9 +61,9 @@ fn answers_in_csv_keep_their_columns_and_follow_a_threshold() {
     let (desk, _) = trained();
     desk.run("model predict new.csv --snapshot model.json --threshold 0.9 -o answers.csv");
     let answers = desk.read("answers.csv");
-    assert!(answers.starts_with("line,predicted,confidence,by,rule,reason,actual,score,factors\n"));
+    assert!(answers.starts_with("line,predicted,confidence,by,rule,reason,actual,score,factors,threshold,principal_reasons,unfamiliar,missing\n"));
     for row in answers.lines().skip(1).map(|row| row.split(',').collect::<Vec<_>>()) {
-        assert_eq!(row[1] == "b", row[row.len() - 2].parse::<f64>().unwrap() >= 0.9, "{row:?}");
+        assert_eq!(row[1] == "b", row[row.len() - 6].parse::<f64>().unwrap() >= 0.9, "{row:?}");
     }
     desk.refuses(2, "model predict new.csv --snapshot model.json -o new.csv", "also an input");
     desk.refuses(1, "model predict new.csv --snapshot old.csv", "not a model snapshot");

@@ -26,7 +26,7 @@ pub fn change_pin(broker: &mut Broker, shard: u32, luck: usize, time: Timestamp)
             oldest.iter_mut().for_each(|(_, snapshot)| fetch_experts(broker, snapshot).unwrap());
             (
                 Action::Pin,
-                oldest.map(|(published, snapshot)| PinnedModel::new(&snapshot, published)),
+                oldest.map(|(published, snapshot)| PinnedModel::new(&snapshot, published, None)),
             )
         }
     };

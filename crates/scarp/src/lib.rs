@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod classifier;
+pub mod decision;
 mod learn;
 mod model;
 mod record;

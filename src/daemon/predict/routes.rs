@@ -135,11 +135,16 @@ impl Routes {
         let idle = deciders().pop();
         let mut decider = idle.unwrap_or_else(|| Decider::new(self.plan.clone()));
         let decided = decide(&mut decider, &body, &models);
+        let took = began.elapsed();
+        let sightings = decider.take_sightings();
+        let answer = decided.and_then(|(json, count)| {
+            let answer = self.reserve_memory(json)?;
+            self.metrics.decided(Via::Http, std::iter::repeat_n(took, count));
+            self.metrics.role.add_sightings(sightings);
+            Ok(answer)
+        });
         deciders().push(decider);
-        let ((json, count), took) = (decided?, began.elapsed());
-        let answer = self.reserve_memory(json)?;
-        (0..count).for_each(|_| self.metrics.decided(Via::Http, took));
-        Ok(answer)
+        answer
     }
 
     fn reserve_memory(&self, json: Vec<u8>) -> Result<Bytes, Refusal> {

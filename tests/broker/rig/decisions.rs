@@ -7,11 +7,23 @@ use serde_json::Value;
 use super::{App, Isolation, Stored};
 
 /// The members in which the topic, HTTP and `model predict` must agree.
-pub const ANSWER: [&str; 8] =
-    ["predicted", "score", "confidence", "probabilities", "by", "rule", "reason", "factors"];
+pub const ANSWER: [&str; 9] = [
+    "predicted",
+    "score",
+    "confidence",
+    "probabilities",
+    "by",
+    "rule",
+    "reason",
+    "factors",
+    "principal_reasons",
+];
+/// Further members in which they must agree, and which may be absent.
+const OPTIONAL: [&str; 3] = ["threshold", "unfamiliar", "missing"];
 
-pub fn answer(decision: &Value) -> [&Value; 8] {
-    ANSWER.map(|member| decision.get(member).unwrap_or_else(|| panic!("{decision} lacks {member}")))
+pub fn answer(decision: &Value) -> ([&Value; 9], [Option<&Value>; 3]) {
+    let member = |name| decision.get(name).unwrap_or_else(|| panic!("{decision} lacks {name}"));
+    (ANSWER.map(member), OPTIONAL.map(|name| decision.get(name)))
 }
 
 /// A decision, and the raw record that it is about.
@@ -77,16 +89,15 @@ pub fn each_decided_once(app: &App) -> Vec<Decided> {
     all
 }
 
-/// Fetches each model by the name that the decisions give it, and has `model predict` answer again.
+/// Has `model predict` answer again, from the model and the threshold that each decision names.
 #[track_caller]
 pub fn assert_models_give_them_again(app: &App, decided: &[Decided]) {
     let mut by_model = BTreeMap::<_, Vec<_>>::new();
     for one in decided.iter().filter(|one| !one.decision["model"].is_null()) {
         let flag = |name| format!("--{name} {}", one.decision["model"][name]);
-        by_model
-            .entry(["generation", "shard", "version"].map(flag).join(" "))
-            .or_default()
-            .push(one);
+        let model = ["generation", "shard", "version"].map(flag).join(" ");
+        let threshold = one.decision.get("threshold").map_or("none".into(), Value::to_string);
+        by_model.entry(format!("{model} --threshold {threshold}")).or_default().push(one);
     }
     assert!(!by_model.is_empty(), "no decision names a model");
     for (model, decided) in by_model {

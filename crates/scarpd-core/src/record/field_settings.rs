@@ -4,8 +4,8 @@
 use serde::Deserialize;
 
 use super::time::{SpanUnit, TimePart, TimeUnit};
-use super::{Aggregate, Derived, Field, FieldType, WILDCARD, pointer};
-use super::{decimal, pointer_keys};
+use super::{Aggregate, Derived, Direction, Field, FieldType, ProtectedField, WILDCARD, pointer};
+use super::{decimal, limits, pointer_keys};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -63,6 +63,18 @@ pub struct FieldSettings {
     pub parts: Vec<TimePart>,
     /// For a time field that is sent as a count since 1970: the count's unit.
     pub unit: Option<TimeUnit>,
+    /// For a numeric field: how the positive label's probability may move as the field rises.
+    pub monotone: Option<Direction>,
+    /// Whether a record without this field gets a null decision. If unset, the model decides that.
+    pub required: Option<bool>,
+    /// Any text, which a decision gives with this field among its principal reasons.
+    pub reason_code: Option<String>,
+    /// Whether the field is only reported on by group: see [`ProtectedField`].
+    #[serde(default)]
+    pub protected: bool,
+    /// For a protected numeric field: where each group but the lowest begins.
+    #[serde(default)]
+    pub groups: Vec<f64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -76,8 +88,10 @@ pub struct Span {
 
 /// The entry of a field that is not derived.
 impl From<Field> for FieldSettings {
-    fn from(Field { name, kind, sensitive, path, range, values, .. }: Field) -> Self {
-        Self { sensitive, path, range, values, ..Self::new(name, kind.into()) }
+    fn from(field: Field) -> Self {
+        let Field { sensitive, path, range, values, monotone, required, reason_code, .. } = field;
+        let plain = Self::new(field.name, field.kind.into());
+        Self { sensitive, path, range, values, monotone, required, reason_code, ..plain }
     }
 }
 
@@ -95,41 +109,67 @@ impl FieldSettings {
             span: None,
             parts: Vec::new(),
             unit: None,
+            monotone: None,
+            required: None,
+            reason_code: None,
+            protected: false,
+            groups: Vec::new(),
         }
     }
 
-    /// Checks the entries, and returns their fields in order.
+    /// Checks the entries, and returns the fields of those that are not protected, in order.
     pub fn expand(entries: &[Self]) -> Result<Vec<Field>, String> {
         let mut fields = Vec::new();
         for entry in entries {
-            let problem = |problem| format!("the field {:?} {problem}", entry.name);
-            entry.check(entries).map_err(problem)?;
-            let field = |kind| Field {
-                sensitive: entry.sensitive,
-                path: entry.path.clone(),
-                range: entry.range,
-                values: entry.values.clone(),
-                ..Field::new(&entry.name, kind)
-            };
-            match entry.kind {
-                DeclaredType::Category => fields.push(field(FieldType::Category)),
-                DeclaredType::Id => fields.push(Field {
-                    derived: entry.scale.map(|scale| Derived::Decimal { scale }),
-                    ..field(FieldType::Id)
-                }),
-                DeclaredType::Number => {
-                    fields.push(entry.number(field(FieldType::Number), entries).map_err(problem)?);
-                }
-                DeclaredType::Time => fields.extend(entry.parts.iter().map(|&part| Field {
-                    name: format!("{}.{}", entry.name, part.as_str()),
-                    path: Some(entry.pointer()),
-                    range: Some(part.range()),
-                    derived: Some(Derived::TimePart { part, unit: entry.unit }),
-                    ..field(FieldType::Number)
-                })),
-            }
+            let own = entry.fields(entries);
+            let own = own.map_err(|problem| format!("the field {:?} {problem}", entry.name))?;
+            fields.extend(own.into_iter().filter(|_| !entry.protected));
         }
         Ok(fields)
+    }
+
+    /// The protected fields, in order. An entry that [`expand`](Self::expand) refuses is left out.
+    pub fn protected_fields(entries: &[Self]) -> Vec<ProtectedField> {
+        let protected = entries.iter().filter(|entry| entry.protected).filter_map(|entry| {
+            let field = entry.fields(entries).ok()?.pop()?;
+            Some(ProtectedField { field, cuts: entry.groups.clone() })
+        });
+        protected.collect()
+    }
+
+    /// Whether the field is a number or a category that a model learns from, or a time with parts.
+    pub fn is_learnt(&self) -> bool {
+        !self.protected && self.kind != DeclaredType::Id
+    }
+
+    /// Checks this one of the `entries`, and returns its fields.
+    fn fields(&self, entries: &[Self]) -> Result<Vec<Field>, String> {
+        self.check(entries)?;
+        let field = |kind| Field {
+            sensitive: self.sensitive,
+            path: self.path.clone(),
+            range: self.range,
+            values: self.values.clone(),
+            monotone: self.monotone,
+            required: self.required,
+            reason_code: self.reason_code.clone(),
+            ..Field::new(&self.name, kind)
+        };
+        Ok(match self.kind {
+            DeclaredType::Category => vec![field(FieldType::Category)],
+            DeclaredType::Id => vec![Field {
+                derived: self.scale.map(|scale| Derived::Decimal { scale }),
+                ..field(FieldType::Id)
+            }],
+            DeclaredType::Number => vec![self.number(field(FieldType::Number), entries)?],
+            DeclaredType::Time => Vec::from_iter(self.parts.iter().map(|&part| Field {
+                name: format!("{}.{}", self.name, part.as_str()),
+                path: Some(self.pointer()),
+                range: Some(part.range()),
+                derived: Some(Derived::TimePart { part, unit: self.unit }),
+                ..field(FieldType::Number)
+            })),
+        })
     }
 
     fn pointer(&self) -> String {
@@ -146,7 +186,7 @@ impl FieldSettings {
                     })
                 });
                 let (from, to) = (from?, to?);
-                if !self.sensitive && (from.sensitive || to.sensitive) {
+                if !self.sensitive && !self.protected && (from.sensitive || to.sensitive) {
                     return Err("spans a sensitive time: make it sensitive too".into());
                 }
                 field.path = Some(to.pointer());
@@ -170,11 +210,14 @@ impl FieldSettings {
             ("span", self.span.is_some(), Number),
             ("parts", !self.parts.is_empty(), Time),
             ("unit", self.unit.is_some(), Time),
+            ("monotone", self.monotone.is_some(), Number),
+            ("groups", !self.groups.is_empty(), Number),
         ];
         if let Some((key, _, kind)) = keys.iter().find(|(_, set, kind)| *set && *kind != self.kind)
         {
             return Err(format!("has `{key}` but is not a {}: remove it", kind.as_str()));
         }
+        self.check_decision_keys()?;
         let has_wildcard =
             self.path.iter().flat_map(|path| pointer_keys(path)).any(|key| key == WILDCARD);
         let mut spans = entries.iter().filter_map(|entry| entry.span.as_ref());
@@ -202,5 +245,46 @@ impl FieldSettings {
             _ => return Ok(()),
         }
         .into())
+    }
+
+    /// Checks the keys that say what part the field has in decisions.
+    fn check_decision_keys(&self) -> Result<(), String> {
+        let of_learnt = [
+            ("monotone", self.monotone.is_some()),
+            ("required", self.required == Some(true)),
+            ("reason_code", self.reason_code.is_some()),
+        ];
+        let of_learnt = of_learnt.into_iter().find(|(_, is_set)| *is_set).map(|(key, _)| key);
+        let are_cuts = self.groups.len() < limits::LISTED_VALUES
+            && self.groups.iter().all(|cut| cut.is_finite())
+            && self.groups.is_sorted_by(|low, high| low < high);
+        let is_code = |code: &String| (1..=limits::TEXT_BYTES).contains(&code.len());
+        Err(match (self.kind, of_learnt) {
+            (DeclaredType::Id, _) if self.protected => {
+                "is a protected id, which has no groups: make it a category, or leave it out".into()
+            }
+            (DeclaredType::Time, _) if self.protected => {
+                "is a protected time, which has no groups: protect a number that is a `span` from \
+                 it instead, such as an age"
+                    .into()
+            }
+            (_, Some(key)) if self.protected => {
+                format!("is protected, so no decision uses it: remove `{key}`")
+            }
+            (DeclaredType::Id, Some(key)) => {
+                format!("is an id, so no decision uses it: remove `{key}`")
+            }
+            _ if !self.protected && !self.groups.is_empty() => {
+                "has `groups` but is not protected: add protected = true, or remove them".into()
+            }
+            _ if !are_cuts => format!(
+                "needs `groups` of at most {} numbers in rising order, such as [25, 62]",
+                limits::LISTED_VALUES - 1
+            ),
+            _ if !self.reason_code.iter().all(is_code) => {
+                format!("needs a `reason_code` of 1 to {} bytes", limits::TEXT_BYTES)
+            }
+            _ => return Ok(()),
+        })
     }
 }

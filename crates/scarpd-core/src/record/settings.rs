@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Aggregate, Derived, Field, FieldType, Schema, WILDCARD, limits, pointer_keys};
+use super::{
+    Aggregate, Derived, Field, FieldType, Grouping, ProtectedField, Schema, WILDCARD, limits,
+    pointer_keys,
+};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
@@ -25,6 +28,9 @@ pub struct RecordSettings {
     /// a malformed one is read as missing.
     #[serde(skip)]
     pub hides_faults: bool,
+    /// The protected ones among the `[[fields]]`, which the schema does not have.
+    #[serde(skip)]
+    pub protected: Vec<ProtectedField>,
 }
 
 /// A filter that keeps the messages with one of `values` at `path`. The path starts at the top of
@@ -54,6 +60,7 @@ impl Default for RecordSettings {
             keep_headers: Vec::new(),
             keep_time: true,
             hides_faults: false,
+            protected: Vec::new(),
         }
     }
 }
@@ -85,7 +92,48 @@ impl RecordSettings {
                 );
             }
         }
-        self.check_paths(schema)
+        self.check_paths(schema)?;
+        self.check_protected(schema)
+    }
+
+    /// Refuses every setting by which a protected value would reach an output.
+    fn check_protected(&self, schema: &Schema) -> Result<(), String> {
+        Grouping::new(self)?;
+        let root = pointer_keys(&self.root);
+        for ProtectedField { field, .. } in &self.protected {
+            let (name, sources) = (&field.name, field.sources());
+            if sources
+                .iter()
+                .any(|keys| keys.is_empty() || root.len() + keys.len() > limits::NESTING)
+            {
+                let max = limits::NESTING;
+                return Err(format!("the path of the field {name:?} must have 1 to {max} levels"));
+            }
+            // A span's start is what is protected, such as a birth date. Other fields may read its
+            // end, such as the day of an application.
+            let path = &sources[0];
+            let reads = |other: &Field| other.sources().iter().any(|keys| overlap(keys, path));
+            let is_header = |header: &String| {
+                [name].into_iter().chain(path.last()).any(|it| it.eq_ignore_ascii_case(header))
+            };
+            let only = self.only.as_ref().map(|only| pointer_keys(&only.path));
+            let (reader, remedy) =
+                if let Some((other, _)) = schema.fields().find(|(other, _)| reads(other)) {
+                    (format!("the field {:?}", other.name), "remove that field")
+                } else if overlap(&pointer_keys(&self.label), path) {
+                    ("record.label".into(), "predict another field")
+                } else if only.is_some_and(|keys| overlap(&keys, &[&root[..], path].concat())) {
+                    ("record.only".into(), "test another field")
+                } else if self.keep_headers.iter().any(is_header) {
+                    ("record.keep_headers".into(), "take that header out")
+                } else {
+                    continue;
+                };
+            return Err(format!(
+                "{reader} reads the protected field {name:?}, which no output may depend on: {remedy}"
+            ));
+        }
+        Ok(())
     }
 
     /// Refuses a field that would publish a sensitive value, or let the learner see the label.

@@ -11,10 +11,12 @@ use crate::record::limits;
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields, default)]
 pub struct DecideSettings {
-    /// `record.positive` is the answer when its probability reaches this threshold.
+    /// `record.positive` is the answer when its probability reaches this threshold. A pin has its own.
     pub threshold: Option<f64>,
     /// Whether a shard without a pin gives no answer, instead of following the newest snapshot.
     pub require_pin: bool,
+    /// Whether each decision also has the newest model's score.
+    pub shadow: bool,
     /// How long, in all, a partition's decisions may pause for a first model or for a backfill.
     #[serde(with = "humantime_serde")]
     pub max_wait: Duration,
@@ -35,6 +37,7 @@ impl Default for DecideSettings {
         Self {
             threshold: None,
             require_pin: false,
+            shadow: false,
             max_wait: Duration::from_secs(300),
             listen: None,
             token_file: None,

@@ -1,6 +1,7 @@
 //! The checked settings that the stages run under.
 
 use scarp::LearnerSettings;
+use scarp::decision::Policy;
 use serde::Deserialize;
 
 use super::privacy::PrivacyWriter;
@@ -41,6 +42,12 @@ impl Plan {
     /// The privacy partition that a raw or labels partition feeds.
     pub fn shard_of(&self, partition: i32) -> i32 {
         partition % self.learner.shards as i32
+    }
+
+    /// The policy of a model that has none from a pin.
+    pub fn policy(&self) -> Policy {
+        let positive = self.record.positive.as_deref().map(Into::into);
+        Policy { threshold: self.decide.threshold, positive }
     }
 
     pub(crate) fn privacy_writer(&self) -> PrivacyWriter {

@@ -33,7 +33,7 @@ pub struct Rows {
 #[derive(Clone, Debug, Serialize)]
 pub struct ColumnUse {
     pub name: String,
-    /// How the column was used: "label", "left out", or the type of its field.
+    /// How the column was used: "label", "left out", "protected", or the type of its field.
     pub taken_as: &'static str,
     pub sensitive: bool,
     pub why: String,
@@ -41,6 +41,7 @@ pub struct ColumnUse {
 
 impl ColumnUse {
     pub const LEFT_OUT: &str = "left out";
+    pub const PROTECTED: &str = "protected";
 
     pub fn new(name: &str, taken_as: &'static str, why: impl Into<String>) -> Self {
         Self { name: name.to_owned(), taken_as, sensitive: false, why: why.into() }

@@ -4,8 +4,8 @@
 use indexmap::IndexMap;
 use scarpd_core::record::json::{write_number, write_text};
 use scarpd_core::record::{
-    Code, DELETED, Derived, FieldType, Record, RecordSettings, Reject, Schema, Text, Value, limits,
-    pointer_keys, read_text,
+    Code, DELETED, Derived, FieldType, ProtectedField, Record, RecordSettings, Reject, Schema,
+    Text, Value, limits, pointer_keys, read_text,
 };
 
 use super::DataError;
@@ -37,6 +37,8 @@ enum Node {
 
 pub struct Binding {
     bound: Vec<Bound>,
+    /// The columns of the protected fields. They are written to a row's JSON, and never read.
+    protected: Vec<Bound>,
     shape: Node,
     /// Whether a row must also go through the record decoder after [`read`](Self::read), to apply
     /// the `record.only` filter or to compute a derived field.
@@ -94,12 +96,14 @@ impl Binding {
             }
             bound.push(Bound { name, column, target, keys });
         }
+        let protected = protected_columns(table, settings, &bound).map_err(wrong)?;
         let needs_decoder = settings.only.is_some()
             || table.columns.iter().any(|it| it.name == DELETED)
             || bound.iter().any(|it| it.target == Target::Input);
         Ok(Self {
-            shape: shape(table, &bound, settings),
+            shape: shape(table, bound.iter().chain(&protected), settings),
             bound,
+            protected,
             needs_decoder,
             hides_faults: settings.hides_faults,
         })
@@ -175,7 +179,8 @@ impl Binding {
 
     /// The names of the columns that no field reads.
     pub fn unbound<'a>(&self, table: &'a Table) -> impl Iterator<Item = &'a String> {
-        let is_unbound = |index| self.bound.iter().all(|it| it.column != index);
+        let is_unbound =
+            |index| self.bound.iter().chain(&self.protected).all(|it| it.column != index);
         let columns = table.columns.iter().enumerate();
         columns.filter_map(move |(index, column)| is_unbound(index).then_some(&column.name))
     }
@@ -189,6 +194,35 @@ impl Binding {
         let label = self.bound.last().filter(|last| last.target == Target::Label)?;
         Some(self.bound.iter().filter(|other| other.column < label.column).count())
     }
+}
+
+/// The columns that the table has of the protected fields. Fails if one is also `bound` under
+/// another name.
+fn protected_columns(
+    table: &Table,
+    settings: &RecordSettings,
+    bound: &[Bound],
+) -> Result<Vec<Bound>, String> {
+    let mut protected = Vec::new();
+    for (slot, ProtectedField { field, .. }) in settings.protected.iter().enumerate() {
+        for (keys, column) in table.columns_of(field) {
+            let Some(column) = column else { continue };
+            let name = field.name.clone();
+            if let Some(other) = bound.iter().find(|it| it.column == column && it.keys != keys) {
+                return Err(format!(
+                    "{:?} names the column of the protected {name:?}: remove one",
+                    other.name
+                ));
+            }
+            let target = if field.derived.is_none() {
+                Target::Field(field.kind, slot)
+            } else {
+                Target::Input
+            };
+            protected.push(Bound { name, column, target, keys });
+        }
+    }
+    Ok(protected)
 }
 
 fn text(table: &Table, column: usize) -> Option<&str> {
@@ -205,10 +239,14 @@ fn number(table: &Table, column: usize) -> Result<f64, Code> {
 
 /// The layout of a row's JSON: each field at its path and each other column under its own name,
 /// all below `record.root`.
-fn shape(table: &Table, bound: &[Bound], settings: &RecordSettings) -> Node {
+fn shape<'a>(
+    table: &Table,
+    bound: impl Iterator<Item = &'a Bound> + Clone,
+    settings: &RecordSettings,
+) -> Node {
     let root = pointer_keys(&settings.root);
     let mut shape = Node::Object(IndexMap::new());
-    for Bound { column, target, keys, .. } in bound {
+    for Bound { column, target, keys, .. } in bound.clone() {
         let node = match target {
             Target::Field(FieldType::Number, _) => Node::Number(*column),
             Target::Field(..) | Target::Input => Node::Text(*column),
@@ -217,7 +255,7 @@ fn shape(table: &Table, bound: &[Bound], settings: &RecordSettings) -> Node {
         shape.insert(&[&root[..], keys].concat(), node);
     }
     for (index, column) in table.columns.iter().enumerate() {
-        if bound.iter().all(|field| field.column != index) {
+        if bound.clone().all(|field| field.column != index) {
             shape.insert(
                 &[&root[..], std::slice::from_ref(&column.name)].concat(),
                 Node::Text(index),

@@ -6,6 +6,7 @@ mod error;
 mod file;
 mod format;
 pub mod generate;
+mod groups;
 pub mod infer;
 mod jsonl;
 mod lines;

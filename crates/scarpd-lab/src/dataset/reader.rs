@@ -3,12 +3,13 @@
 use indexmap::{IndexMap, IndexSet};
 use scarp::Snapshot;
 use scarpd_core::record::{
-    DeclaredType, Decoded, Decoder, Record, RecordSettings, Reject, Schema, Skip, Unseen, WILDCARD,
-    pointer, pointer_keys,
+    DeclaredType, Decoded, Decoder, ProtectedField, Record, RecordSettings, Reject, Schema, Skip,
+    Text, Unseen, WILDCARD, pointer, pointer_keys,
 };
 
 use super::binding::Binding;
 use super::file::Typed;
+use super::groups::GroupReader;
 use super::lines::Lines;
 use super::near_repeats::NearRepeats;
 use super::table::{MAX_COLUMNS, Oddity, RowKind, Table};
@@ -37,6 +38,8 @@ pub struct Reader {
     decoder: Decoder,
     settings: RecordSettings,
     schema: Schema,
+    /// Set by [`read_groups`](Self::read_groups).
+    groups: Option<GroupReader>,
     /// The summary of how rows were used. Its list of columns is empty unless the fields were
     /// inferred.
     account: Account,
@@ -71,6 +74,7 @@ impl Reader {
             decoder: Decoder::new(settings, schema),
             settings: settings.clone(),
             schema: schema.clone(),
+            groups: None,
             account: Account { columns: inferred, ..Account::default() },
             oddities: IndexMap::new(),
             malformed: IndexMap::new(),
@@ -95,12 +99,36 @@ impl Reader {
         }
     }
 
+    /// Makes [`next`](Self::next) also read each record's [`groups`](Self::groups). Call it before
+    /// the first record is read.
+    pub fn read_groups(&mut self) -> Result<(), DataError> {
+        let (table, warnings) = (self.table.as_ref().map(|it| &it.0), &mut self.account.warnings);
+        if !self.settings.protected.is_empty() {
+            self.groups = Some(GroupReader::new(table, &self.lines, &self.settings, warnings)?);
+        }
+        Ok(())
+    }
+
+    /// The protected fields whose groups are read.
+    pub fn protected(&self) -> &[ProtectedField] {
+        self.groups.as_ref().map_or(&[], |reader| reader.grouping.fields())
+    }
+
+    /// The last record's group in each [`protected`](Self::protected) field. A value that is
+    /// missing or malformed is in none.
+    pub fn groups(&self) -> &[Option<Text>] {
+        self.groups.as_ref().map_or(&[], |reader| &reader.groups)
+    }
+
     /// Overwrites `record` with the next accepted record. Skipped and rejected rows are only
     /// counted.
     pub fn next(&mut self, record: &mut Record) -> Result<bool, DataError> {
         self.start(false)?;
         while self.advance()? {
             if self.decode(record) {
+                if let Some(groups) = &mut self.groups {
+                    groups.read(self.table.as_ref().map(|(table, _)| table), &self.lines);
+                }
                 return Ok(true);
             }
             if self.accepted() == 0 && self.rejected() == MAX_REJECTED_AT_THE_START {
@@ -140,7 +168,9 @@ impl Reader {
             let mut paths = self.schema.fields().flat_map(|(field, _)| field.sources());
             let reads_all = wants_whole_rows
                 || paths.any(|keys| keys.first().is_some_and(|key| key == WILDCARD));
-            self.lines = typed.lines_for(self.name(), self.decoder.keys().clone(), reads_all)?;
+            let mut keys = self.decoder.keys().clone();
+            keys.extend(self.groups.iter().flat_map(|groups| groups.decoder.keys()).cloned());
+            self.lines = typed.lines_for(self.name(), keys, reads_all)?;
             self.lines.stop_keeping();
         }
         Ok(())
@@ -254,12 +284,14 @@ impl Reader {
 
     fn declared_columns(&self) -> Vec<ColumnUse> {
         let label = pointer_keys(&self.settings.label);
+        let protected = self.settings.protected.iter().map(|protected| &protected.field);
         let (has_label, undeclared): (_, Vec<String>) = match &self.table {
             Some((table, binding)) => {
                 (binding.label_place().is_some(), binding.unbound(table).cloned().collect())
             }
             None => {
-                let sources = self.schema.fields().flat_map(|(field, _)| field.sources());
+                let fields = self.schema.fields().map(|(field, _)| field).chain(protected.clone());
+                let sources = fields.flat_map(|field| field.sources());
                 let read: Vec<_> = sources.chain([label.clone()]).collect();
                 let is_read = |keys: &[String]| {
                     read.iter()
@@ -279,7 +311,9 @@ impl Reader {
         let label = has_label.then(|| ColumnUse::new(&self.settings.label, "label", "declared"));
         let undeclared =
             undeclared.iter().map(|name| ColumnUse::new(name, ColumnUse::LEFT_OUT, "not declared"));
-        fields.chain(label).chain(undeclared).collect()
+        let protected =
+            protected.map(|it| ColumnUse::new(&it.name, ColumnUse::PROTECTED, "declared"));
+        fields.chain(protected).chain(label).chain(undeclared).collect()
     }
 
     pub fn name(&self) -> &str {

@@ -3,6 +3,7 @@
 //!
 //! Its only state in Kafka is its offsets. Its models come from the models and pins topics.
 
+mod model;
 mod models;
 mod pin_reader;
 pub mod pins;
@@ -12,14 +13,18 @@ mod snapshot_reader;
 mod stage;
 mod task;
 mod wait;
+mod watch;
 
 use std::sync::Arc;
 
+pub use model::{DecisionModel, ShardModels, refuse_protected};
 pub use models::ModelStore;
 pub use report::DecideReport;
+pub use scarp::decision::NoModel;
 pub use scores::{Quality, ShardQuality};
-pub use stage::{Decider, DecisionModel, NoModel, ShardModels};
+pub use stage::{Decided, Decider};
 pub use task::DecideFactory;
+pub use watch::{Figures, GroupFigures, Sighting};
 
 use crate::record::RecordSettings;
 use crate::runtime::{Role, Topic};

@@ -152,9 +152,11 @@ impl ShardModels {
                     owner if owner == shard => String::new(),
                     owner => format!(" of shard {owner}"),
                 };
+                let threshold = model.policy.threshold.map(|it| format!(", threshold {it}"));
+                let threshold = threshold.unwrap_or_default();
                 return format!(
                     "shard {shard} decides with the {kind} model{lender}: generation {generation}, \
-                     version {version}"
+                     version {version}{threshold}"
                 );
             }
             Err(NoModel::NotPublished) => "the learn role has not published one that can be used",

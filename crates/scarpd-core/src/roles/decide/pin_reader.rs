@@ -84,6 +84,14 @@ impl PinReader {
                 )));
                 Pin::Unusable
             });
+            if let (Pin::Model(model), Some(ignored)) = (&pin, plan.decide.threshold)
+                && model.policy.threshold != Some(ignored)
+            {
+                observe(Event::Warning(format!(
+                    "decide.threshold is {ignored}, and the pin of shard {shard} overrules it. To \
+                     approve another threshold, pin the model again with --threshold"
+                )));
+            }
             self.pins.insert(shard, pin);
             self.mentioned.insert(shard);
         }
@@ -125,7 +133,6 @@ fn load(event: Result<PinEvent, Unreadable>, plan: &Plan) -> Result<Pin, String>
         Unreadable::Foreign => "it is damaged",
     })?;
     let Some(pinned) = event.pinned else { return Ok(Pin::Unpinned) };
-    let model =
-        pinned.snapshot().and_then(|it| DecisionModel::new(&it, plan, true, pinned.published));
+    let model = pinned.stored().and_then(|it| DecisionModel::pinned(&it, plan, pinned.published));
     model.map(|model| Pin::Model(Arc::new(model))).map_err(|error| error.to_string())
 }

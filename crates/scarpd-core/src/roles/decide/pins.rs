@@ -1,11 +1,13 @@
 //! The pins topic: the record of which model someone has approved for each shard.
 //!
-//! Each pin, unpin and rollback is one message in partition 0, which holds the whole model that is
-//! in use after it. Its key is `pin/<shard>/<unique>`, so compaction never removes it.
+//! Each pin, unpin and rollback is one message in partition 0, which holds the whole model and
+//! the policy that are in use after it.
+//! Its key is `pin/<shard>/<unique>`, so compaction never removes it.
 
 use std::ops::{ControlFlow, Range};
 
 use scarp::Snapshot;
+use scarp::decision::{PinnedPolicy, Policy, StoredModel};
 use scarp::snapshot::{ModelId, SnapshotError};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -39,17 +41,36 @@ pub struct PinnedModel {
     pub model: ModelId,
     /// When the learner published the snapshot. For a model from a file, when it was first pinned.
     pub published: Option<Timestamp>,
+    /// None in a pin of an earlier release, which follows the settings' threshold and positive label.
+    pub approved: Option<PinnedPolicy>,
     snapshot: Box<RawValue>,
 }
 
 impl PinnedModel {
-    pub fn new(snapshot: &Snapshot, published: Option<Timestamp>) -> Self {
+    pub fn new(
+        snapshot: &Snapshot,
+        published: Option<Timestamp>,
+        approved: Option<PinnedPolicy>,
+    ) -> Self {
         let json = serde_json::value::to_raw_value(snapshot).expect("every key is a string");
-        Self { model: snapshot.model, published, snapshot: json }
+        Self { model: snapshot.model, published, approved, snapshot: json }
     }
 
     pub fn snapshot(&self) -> Result<Snapshot, SnapshotError> {
         Snapshot::from_json(self.snapshot.get().as_bytes())
+    }
+
+    pub fn stored(&self) -> Result<StoredModel, SnapshotError> {
+        Ok(StoredModel { snapshot: self.snapshot()?, pin: self.approved.clone() })
+    }
+
+    pub fn policy(&self) -> Option<&Policy> {
+        self.approved.as_ref().map(|approved| &approved.policy)
+    }
+
+    /// Whether the two pins have the same model and policy, whoever approved them.
+    pub fn decides_like(&self, other: &Self) -> bool {
+        self.model == other.model && self.policy() == other.policy()
     }
 }
 
@@ -133,18 +154,18 @@ impl PinHistory {
     }
 
     /// The model to roll back to: the pin before the current one or, if nothing is pinned now, the
-    /// last pin. A model that was rolled back is skipped, so each rollback goes one step further.
+    /// last pin. A pin that was rolled back is skipped, so each rollback goes one step further.
     pub fn rollback_target(&self, shard: u32) -> Option<&PinnedModel> {
         let mut stack: Vec<&PinnedModel> = Vec::new();
         for event in self.events.iter().filter(|event| event.shard == shard) {
             let Some(pinned) = &event.pinned else { continue };
             if event.action == Action::Rollback {
-                stack.truncate(stack.iter().rposition(|it| it.model == pinned.model).unwrap_or(0));
+                stack.truncate(stack.iter().rposition(|it| it.decides_like(pinned)).unwrap_or(0));
             }
             stack.push(pinned);
         }
-        let current = self.current(shard).map(|pinned| pinned.model);
-        stack.into_iter().rfind(|pinned| Some(pinned.model) != current)
+        let current = self.current(shard);
+        stack.into_iter().rfind(|pinned| !current.is_some_and(|it| it.decides_like(pinned)))
     }
 }
 
@@ -158,7 +179,8 @@ mod tests {
         let mut act = |action, version: Option<u64>| {
             let snapshot = RawValue::from_string("{}".into()).unwrap();
             let model = version.map(|version| ModelId { version, ..ModelId::default() });
-            let pinned = model.map(|model| PinnedModel { model, published: None, snapshot });
+            let pinned =
+                model.map(|model| PinnedModel { model, published: None, approved: None, snapshot });
             history.events.push(PinEvent {
                 action,
                 shard: 0,

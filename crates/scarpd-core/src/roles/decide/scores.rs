@@ -1,40 +1,25 @@
 //! Scores a shard's decisions as their labels arrive. It is kept in memory only.
 //!
 //! The scores are served without authentication. A score that moved with each label would disclose
-//! that one decision, so the scores are recomputed only after a whole batch of labels.
+//! that one decision, so the scores cover only whole batches of labels.
 
 use std::collections::VecDeque;
 
-use scarp::Answer;
 use scarp::metrics::auc;
 
-use super::DecisionModel;
+use super::model::Guess;
+use super::watch::{BATCH, Groups, RECENT_BATCHES, Watch};
 use crate::record::{Text, Values};
 use crate::stage::Plan;
 use crate::stage::join::{Join, JoinStep};
 
-/// The scores are recomputed once for every this many labelled decisions.
-const BATCH: usize = 100;
-/// A score covers this many of the newest labelled decisions. It is a whole number of batches.
-const RECENT: usize = 1000;
-
-/// One model's answer for one record, kept until the record's label comes.
-#[derive(Clone)]
-pub struct Guess {
-    predicted: Text,
-    /// The positive label, and its probability.
-    score: Option<(Text, f64)>,
+/// What is kept of a decision until its record's label comes.
+#[derive(Clone, Default)]
+pub struct Guesses {
+    /// The answers of the model in use and of the newest model. One that is None is not scored.
+    pub answers: [Option<Guess>; 2],
+    pub groups: Groups,
 }
-
-impl Guess {
-    pub fn of(model: &DecisionModel, answer: &Answer) -> Option<Self> {
-        let score = model.predictor.positive().map(Text::from).zip(answer.score);
-        Some(Self { predicted: answer.label?.into(), score })
-    }
-}
-
-/// The answers of the model in use and of the newest model. An entry that is None is not scored.
-pub type Guesses = [Option<Guess>; 2];
 
 pub enum Observation {
     /// A decision whose record had its label with it.
@@ -59,27 +44,27 @@ pub struct ShardQuality {
 
 #[derive(Default)]
 struct Series {
-    /// For each recent answer: whether it was right and, if it has a score, the probability of the
-    /// positive label together with whether the actual label was positive.
-    recent: VecDeque<(bool, Option<(f64, bool)>)>,
-    /// How many answers have come since `quality` was worked out.
-    fresh: usize,
-    quality: Quality,
+    /// For each answer of the recent batches, and then of the open one: whether it was right and,
+    /// if it has a score, the probability of the positive label together with whether the actual
+    /// label was positive.
+    answers: VecDeque<(bool, Option<(f64, bool)>)>,
 }
 
 impl Series {
     fn add(&mut self, guess: Guess, label: &str) {
         let scored = guess.score.map(|(positive, score)| (score, positive == label));
-        self.recent.push_back((guess.predicted == label, scored));
-        if self.recent.len() > RECENT {
-            self.recent.pop_front();
+        self.answers.push_back((guess.predicted == label, scored));
+        if self.answers.len() == (RECENT_BATCHES + 1) * BATCH {
+            self.answers.drain(..BATCH);
         }
-        self.fresh += 1;
-        if self.fresh == BATCH {
-            self.fresh = 0;
-            let right = self.recent.iter().filter(|(is_right, _)| *is_right).count();
-            self.quality.accuracy = Some(right as f64 / self.recent.len() as f64);
-            self.quality.auc = auc(self.recent.iter().filter_map(|(_, scored)| *scored));
+    }
+
+    fn quality(&self) -> Quality {
+        let recent = self.answers.range(..self.answers.len() / BATCH * BATCH);
+        let right = recent.clone().filter(|(is_right, _)| *is_right).count();
+        Quality {
+            accuracy: (recent.len() > 0).then(|| right as f64 / recent.len() as f64),
+            auc: auc(recent.filter_map(|(_, scored)| *scored)),
         }
     }
 }
@@ -98,7 +83,8 @@ impl Scoreboard {
         Self { waiting, ..Self::default() }
     }
 
-    pub fn add(&mut self, observation: Observation) {
+    /// Also tells `watch` the outcome of each decision that is scored, for the rates by group.
+    pub fn add(&mut self, observation: Observation, watch: &mut Watch) {
         let step = &mut JoinStep::default();
         let scored = match (observation, &mut self.waiting) {
             (Observation::Labelled { guesses, label }, _) => Some((guesses, label)),
@@ -116,18 +102,21 @@ impl Scoreboard {
             (_, None) => None,
         };
         if let Some((guesses, label)) = scored {
-            self.score(guesses, &label);
+            self.score(guesses, &label, watch);
         }
     }
 
-    fn score(&mut self, guesses: Guesses, label: &str) {
-        for (series, guess) in self.series.iter_mut().zip(guesses) {
+    fn score(&mut self, Guesses { answers, groups }: Guesses, label: &str, watch: &mut Watch) {
+        if let Some(Guess { predicted, score: Some((positive, _)) }) = &answers[0] {
+            watch.add_outcome(&groups, positive == label, predicted == positive);
+        }
+        for (series, guess) in self.series.iter_mut().zip(answers) {
             guess.into_iter().for_each(|guess| series.add(guess, label));
         }
     }
 
     pub fn quality(&self) -> ShardQuality {
-        ShardQuality { used: self.series[0].quality, newest: self.series[1].quality }
+        ShardQuality { used: self.series[0].quality(), newest: self.series[1].quality() }
     }
 }
 
@@ -141,14 +130,19 @@ mod tests {
         Some(Guess { predicted: predicted.into(), score: Some(("yes".into(), score)) })
     }
 
+    fn ungrouped(answers: [Option<Guess>; 2]) -> Guesses {
+        Guesses { answers, groups: Groups::default() }
+    }
+
     #[test]
     fn a_score_moves_only_when_a_whole_batch_has_come() {
         let (mut board, mut changes) = (Scoreboard::default(), Vec::new());
         for count in 1..=350_u32 {
             let (before, label) =
                 (board.quality(), if count.count_ones() % 3 == 0 { "yes" } else { "no" });
-            let guesses = [guess("no", f64::from(count % 7)), guess(label, 0.5)];
-            board.add(Observation::Labelled { guesses, label: label.into() });
+            let guesses = ungrouped([guess("no", f64::from(count % 7)), guess(label, 0.5)]);
+            board
+                .add(Observation::Labelled { guesses, label: label.into() }, &mut Watch::default());
             changes.extend((board.quality() != before).then_some(count));
         }
         assert_eq!(changes, [100, 200, 300]);
@@ -165,11 +159,11 @@ mod tests {
             let (label, score) = if number < 75 { ("yes", 0.9) } else { ("no", 0.6) };
             let late =
                 |label: &str| Observation::LateLabel { id: id.clone(), label: Some(label.into()) };
-            let guesses = [guess("yes", score), None];
+            let guesses = ungrouped([guess("yes", score), None]);
             let mut pair = [Observation::Decided { id: id.clone(), guesses }, late(label)];
             pair.rotate_left(number % 2);
-            pair.into_iter().for_each(|observation| board.add(observation));
-            board.add(late("no"));
+            pair.into_iter().for_each(|observation| board.add(observation, &mut Watch::default()));
+            board.add(late("no"), &mut Watch::default());
         }
         assert_eq!(board.quality().used, Quality { accuracy: Some(0.75), auc: Some(1.0) });
         assert_eq!(board.quality().newest, Quality::default());

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use scarp::Snapshot;
 
 use super::DecisionModel;
-use super::stage::read_until;
+use super::model::read_until;
 use crate::runtime::snapshots::{StoredSnapshot, fetch_experts, newest_first};
 use crate::runtime::{Event, Fault, Lookup, Partition, Timestamp, Topic};
 use crate::stage::{Plan, SourceOffsets};

@@ -5,141 +5,70 @@
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
-use scarp::snapshot::{ModelId, SnapshotError};
-use scarp::{Answer, Snapshot, SnapshotPredictor};
-use serde::{Deserialize, Serialize};
+use scarp::Answer;
+use scarp::decision::{Decision, NamedModel, Shadow, Why};
 
-use crate::record::{Decoded, Record, RecordSettings};
-use crate::stage::{Intake, Message, Outbox, Plan, SourceOffsets, Timestamp, Topic, Writer};
-
-/// A snapshot that is ready to decide with.
-pub struct DecisionModel {
-    pub id: ModelId,
-    pub pinned: bool,
-    /// When the snapshot was published or, for a file, when it was pinned or loaded.
-    pub published: Option<Timestamp>,
-    pub predictor: SnapshotPredictor,
-    /// The model may have learnt the records below these offsets.
-    pub(super) read_until: SourceOffsets,
-}
-
-impl DecisionModel {
-    /// Prepares a snapshot to predict with the plan's fields, `record.positive` and
-    /// `decide.threshold`.
-    pub fn new(
-        snapshot: &Snapshot,
-        plan: &Plan,
-        pinned: bool,
-        published: Option<Timestamp>,
-    ) -> Result<Self, SnapshotError> {
-        let mut predictor = SnapshotPredictor::new(snapshot, &plan.schema)?;
-        if let Some(label) = &plan.record.positive {
-            predictor = predictor.with_positive(label);
-            if !predictor.knows_label(label) {
-                // Every score would be 0, and with a threshold no record would ever be flagged.
-                return Err(SnapshotError::Unusable(format!(
-                    "record.positive is {label:?}, and the model has not learnt that label: check \
-                     its spelling against `scarpd model show`"
-                )));
-            }
-        }
-        if let Some(threshold) = plan.decide.threshold {
-            predictor = predictor.with_threshold(threshold);
-        }
-        Ok(Self {
-            id: snapshot.model,
-            pinned,
-            published,
-            predictor,
-            read_until: read_until(snapshot),
-        })
-    }
-}
-
-/// The input offsets that the learner had reached at this snapshot. Empty if the snapshot has none,
-/// as when it was trained on a file.
-pub(super) fn read_until(snapshot: &Snapshot) -> SourceOffsets {
-    SourceOffsets::deserialize(&snapshot.read_until).unwrap_or_default()
-}
-
-/// Why a shard has no model to decide with. A decision gives it as `why`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum NoModel {
-    /// No snapshot that fits these settings has been published, and none is pinned.
-    #[serde(rename = "no_model")]
-    NotPublished,
-    /// `decide.require_pin` is set, and nothing is pinned.
-    NotPinned,
-    /// The pinned model is damaged, in a newer format, or does not fit the fields.
-    UnusablePin,
-}
-
-/// Why a decision is null.
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Why {
-    /// A sensitive value of the record cannot be read, so no model is asked.
-    MalformedField,
-    #[serde(untagged)]
-    NoModel(NoModel),
-}
-
-/// The models of one shard at one moment.
-#[derive(Clone)]
-pub struct ShardModels {
-    /// The model that decides.
-    pub used: Result<Arc<DecisionModel>, NoModel>,
-    /// The newest snapshot, which is scored beside the model in use.
-    pub newest: Option<Arc<DecisionModel>>,
-}
-
-#[derive(Serialize)]
-struct Decision<'a> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    source: Option<Source>,
-    time: Option<Timestamp>,
-    ids: IndexMap<&'a str, Option<&'a str>>,
-    #[serde(flatten)]
-    answer: &'a Answer<'a>,
-    actual: Option<&'a str>,
-    model: Option<NamedModel>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    why: Option<Why>,
-}
-
-#[derive(Serialize)]
-struct Source {
-    partition: i32,
-    offset: i64,
-}
-
-#[derive(Serialize)]
-struct NamedModel {
-    #[serde(flatten)]
-    id: ModelId,
-    pinned: bool,
-}
+use super::ShardModels;
+use super::model::Guess;
+use super::watch::{Groups, Sighting};
+use crate::record::json::{Members, write_integer};
+use crate::record::{Decoded, FieldType, Grouping, Record, RecordSettings};
+use crate::stage::{Intake, Message, Outbox, Plan, Timestamp, Topic};
 
 /// Decodes raw records, as the perturb role does, and writes their decisions.
 pub struct Decider {
     plan: Arc<Plan>,
     intake: Intake,
+    /// If some field is protected: a second decoder, which reads those fields alone.
+    protected: Option<(Grouping, Intake)>,
+    ids: Members,
     /// The index of `record.key_field` among a record's ids.
     key_slot: Option<usize>,
     /// Whether the last record had a malformed sensitive value.
     is_malformed: bool,
+    /// What the decisions so far add to the [`Figures`](super::Figures).
+    sightings: Vec<Sighting>,
+}
+
+/// A record that has just been decided.
+pub struct Decided<'a> {
+    pub record: &'a Record,
+    pub groups: &'a Groups,
+    answer: Answer<'a>,
+    models: &'a ShardModels,
+    /// The newest model's answer, if it is known already, as under `decide.shadow`.
+    newest: Option<Option<Guess>>,
+}
+
+impl Decided<'_> {
+    pub(super) fn guess_of_used(&self) -> Option<Guess> {
+        self.models.used.as_ref().ok()?.guess_of(&self.answer)
+    }
+
+    pub(super) fn guess_of_newest(&self) -> Option<Guess> {
+        let work_out = || self.models.guess_of_newest(&self.record.values, &self.answer);
+        self.newest.clone().unwrap_or_else(work_out)
+    }
 }
 
 impl Decider {
     pub fn new(plan: Arc<Plan>) -> Self {
         let key_field = plan.record.key_field.as_deref().and_then(|name| plan.schema.find(name));
-        let key_slot = key_field.map(|(_, slot)| slot);
         // Decode strictly here; `judge` handles malformed sensitive values. A record that has only
         // sensitive fields then gets a decision, though the perturb role would not publish it.
         let strict = RecordSettings { hides_faults: false, ..plan.record.clone() };
-        Self { intake: Intake::new(&strict, &plan.schema), key_slot, is_malformed: false, plan }
+        let grouping = Grouping::new(&plan.record).expect("the plan has passed the same check");
+        let (settings, schema) = grouping.layout();
+        let protected = (!grouping.fields().is_empty()).then(|| Intake::new(settings, schema));
+        Self {
+            intake: Intake::new(&strict, &plan.schema),
+            protected: protected.map(|intake| (grouping, intake)),
+            ids: Members::new(&plan.schema, |field| field.kind == FieldType::Id),
+            key_slot: key_field.map(|(_, slot)| slot),
+            is_malformed: false,
+            sightings: Vec::new(),
+            plan,
+        }
     }
 
     /// Decodes a message. Under `synthesize`, the perturb role accepts a record with a malformed
@@ -158,28 +87,38 @@ impl Decider {
         (self.judge(message) == Decoded::Accepted).then_some(&self.intake.record)
     }
 
-    /// Appends the message's decision to the outbox, and returns its record and the answer. A
-    /// message that is backfill, rejected or skipped gets no decision. Its dead letter, if it is due
-    /// one, comes from the perturb role.
+    /// Appends the message's decision to the outbox. A message that is backfill, rejected or
+    /// skipped gets no decision. Its dead letter, if it is due one, comes from the perturb role.
     pub fn decide_message<'a>(
         &'a mut self,
         message: &Message,
         models: &'a ShardModels,
         outbox: &mut Outbox,
-    ) -> Option<(&'a Record, Answer<'a>)> {
+    ) -> Option<Decided<'a>> {
         if message.is_backfill() || self.judge(message) != Decoded::Accepted {
             return None;
         }
-        let (record, answer) = (&self.intake.record, self.answer(models));
+        let (answer, newest) = self.answer(message, models);
+        let (record, partition) = (&self.intake.record, message.partition.index);
         let id = self.key_slot.and_then(|slot| record.ids[slot].as_ref());
         let key = id.map(|id| id.as_bytes()).or(message.key.filter(|_| self.plan.record.keep_key));
-        let source = Source { partition: message.partition.index, offset: message.offset };
-        let partition = key.is_none().then_some(source.partition);
         outbox.note_origin(message.time);
-        outbox.push(Topic::Decisions, partition, key, message.headers, |out| {
-            self.write(Some(source), message.time, &answer, models, out);
-        });
-        Some((record, answer))
+        outbox.push(
+            Topic::Decisions,
+            key.is_none().then_some(partition),
+            key,
+            message.headers,
+            |out| {
+                out.extend_from_slice(b"{\"source\":{\"partition\":");
+                write_integer(out, partition);
+                out.extend_from_slice(b",\"offset\":");
+                write_integer(out, message.offset);
+                out.extend_from_slice(b"},");
+                self.write_from_time_on(message.time, (&answer, &newest), models, out);
+            },
+        );
+        let groups = &self.sightings.last()?.groups;
+        Some(Decided { record, groups, answer, models, newest })
     }
 
     /// Appends the decision for one record of a request to `out`, if the record is accepted.
@@ -190,52 +129,86 @@ impl Decider {
         models: &ShardModels,
         out: &mut Vec<u8>,
     ) -> Decoded {
-        let (partition, value) = (Topic::Raw.partition(0), Some(json));
-        let decoded = self.judge(&Message {
-            partition,
-            offset: 0,
-            time: None,
-            key: None,
-            value,
-            headers: &[],
-            schema_header: None,
-            writer: Writer::Unknown,
-        });
+        let message = &Message::new(Topic::Raw.partition(0), 0, Some(json));
+        let decoded = self.judge(message);
         if decoded == Decoded::Accepted {
-            self.write(None, Some(now), &self.answer(models), models, out);
+            let (answer, newest) = self.answer(message, models);
+            out.push(b'{');
+            self.write_from_time_on(Some(now), (&answer, &newest), models, out);
         }
         decoded
     }
 
-    fn answer<'a>(&self, models: &'a ShardModels) -> Answer<'a> {
-        let predict =
-            |model: &'a Arc<DecisionModel>| model.predictor.predict(&self.intake.record.values);
-        models.used.as_ref().ok().filter(|_| !self.is_malformed).map(predict).unwrap_or_default()
+    /// One sighting for each decision since the last call. The caller adds them to the watch once
+    /// the decisions are committed or answered, and otherwise drops them.
+    pub fn take_sightings(&mut self) -> impl Iterator<Item = Sighting> {
+        self.sightings.drain(..)
     }
 
-    fn write(
+    /// Answers the message that was just accepted, and notes its sighting. The second value is
+    /// [`Decided::newest`].
+    fn answer<'a>(
+        &mut self,
+        message: &Message,
+        models: &'a ShardModels,
+    ) -> (Answer<'a>, Option<Option<Guess>>) {
+        let (values, used) = (&self.intake.record.values, models.used.as_ref().ok());
+        let asked = used.filter(|_| !self.is_malformed);
+        let answer = asked.map(|model| model.predictor.predict(values)).unwrap_or_default();
+        let newest = match self.is_malformed {
+            true => Some(None),
+            false => self.plan.decide.shadow.then(|| models.guess_of_newest(values, &answer)),
+        };
+        let groups = self.protected.as_mut().map_or_else(Groups::default, |(grouping, intake)| {
+            let is_read = intake.judge(message) == Decoded::Accepted;
+            grouping.groups(is_read.then_some(&intake.record)).collect()
+        });
+        let positive = used.and_then(|model| model.policy.positive.as_deref());
+        self.sightings.push(Sighting::new(&answer, positive, groups));
+        (answer, newest)
+    }
+
+    /// Appends the decision's members from `time` on, and its closing brace.
+    fn write_from_time_on(
         &self,
-        source: Option<Source>,
         time: Option<Timestamp>,
-        answer: &Answer,
+        (answer, newest): (&Answer, &Option<Option<Guess>>),
         models: &ShardModels,
         out: &mut Vec<u8>,
     ) {
-        let (record, used) = (&self.intake.record, models.used.as_ref());
-        let names = self.plan.schema.ids().iter().map(|field| field.name.as_str());
-        let why = match self.is_malformed {
-            true => Why::MalformedField,
-            false => Why::NoModel(used.err().copied().unwrap_or(NoModel::NotPublished)),
+        let record = &self.intake.record;
+        out.extend_from_slice(b"\"time\":");
+        match time.filter(|_| self.plan.record.keep_time) {
+            Some(time) => write_integer(out, time.as_millis()),
+            None => out.extend_from_slice(b"null"),
+        }
+        out.extend_from_slice(b",\"ids\":{");
+        self.ids.write(record, out);
+        out.push(b'}');
+
+        let actual = record.label.as_deref();
+        let mut decision = match &models.used {
+            Ok(used) => Decision {
+                model: Some(NamedModel { id: used.id, pinned: Some(used.pinned) }),
+                ..Decision::new(answer, actual, used.id)
+            },
+            Err(why) => Decision {
+                answer,
+                actual,
+                model: None,
+                shadow: None,
+                why: Some(Why::NoModel(*why)),
+            },
         };
-        let decision = Decision {
-            source,
-            time: time.filter(|_| self.plan.record.keep_time),
-            ids: names.zip(record.ids.iter().map(Option::as_deref)).collect(),
-            answer,
-            actual: record.label.as_deref(),
-            model: used.ok().map(|model| NamedModel { id: model.id, pinned: model.pinned }),
-            why: answer.label.is_none().then_some(why),
-        };
-        serde_json::to_writer(out, &decision).expect("a vector takes every write");
+        if self.is_malformed {
+            decision.why = Some(Why::MalformedField);
+        }
+        decision.shadow = self.plan.decide.shadow.then(|| {
+            let scored = newest.iter().flatten().find_map(|guess| guess.score.as_ref());
+            let score = scored.map(|(_, score)| *score);
+            models.newest.as_ref().map(|newest| Shadow { score, model: newest.id })
+        });
+        decision.write_members(out);
+        out.push(b'}');
     }
 }

@@ -4,8 +4,9 @@ use std::ops::{ControlFlow, Range};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::models::ModelStore;
-use super::scores::{Guess, Observation, Scoreboard, ShardQuality};
+use super::scores::{Guesses, Observation, Scoreboard, ShardQuality};
 use super::wait::{Learning, Wait};
+use super::watch::{Figures, Sighting, Watch};
 use super::{DecideReport, Decider, DecisionModel, ShardModels};
 use crate::runtime::progress::Progress;
 use crate::runtime::task::{CommitContext, OpenContext, Task, TaskFactory};
@@ -20,6 +21,7 @@ pub struct DecideFactory {
     pub models: Arc<ModelStore>,
     /// The state that a shard's tasks share, for each shard. Each task holds a clone of its `Arc`.
     shards: Vec<Arc<SharedByShard>>,
+    watch: Arc<Mutex<Watch>>,
 }
 
 struct SharedByShard {
@@ -42,7 +44,19 @@ impl DecideFactory {
             plan: plan.clone(),
             models: Arc::new(ModelStore::new(plan.clone())),
             shards: (0..plan.learner.shards).map(shared).collect(),
+            watch: Arc::new(Watch::new(&plan.schema, &plan.record.protected).into()),
         }
+    }
+
+    /// The figures of this instance's recent decisions, on the topic and over HTTP together.
+    pub fn figures(&self) -> Figures {
+        lock(&self.watch).figures()
+    }
+
+    /// Adds decisions that no task has made to the [`figures`](Self::figures).
+    pub fn add_sightings(&self, sightings: impl Iterator<Item = Sighting>) {
+        let mut watch = lock(&self.watch);
+        sightings.for_each(|sighting| watch.add(sighting));
     }
 
     /// The scores of a shard's decisions. They are empty while this instance has no task of the
@@ -74,6 +88,7 @@ impl TaskFactory for DecideFactory {
             wait: Wait::new(&self.plan, partition, progress.metadata.wait, now),
             progress,
             shared: self.shards[shard as usize].clone(),
+            watch: self.watch.clone(),
             observations: Vec::new(),
             read_times: Vec::new(),
         };
@@ -96,6 +111,7 @@ struct DecideTask {
     wait: Wait,
     progress: Progress,
     shared: Arc<SharedByShard>,
+    watch: Arc<Mutex<Watch>>,
     /// Decisions and labels since the last commit. They are added to the scoreboard only after the
     /// next commit, so that no decision is scored twice.
     observations: Vec<Observation>,
@@ -163,45 +179,41 @@ impl DecideTask {
         }
     }
 
-    /// Rechecks whether the next record must wait, and returns the models that the check used.
-    fn update_wait(&mut self, now: Timestamp) -> ShardModels {
-        let (models, learnt) = self.models.with_read_until(self.shard);
+    /// Rechecks whether the next record must wait.
+    fn update_wait(&mut self, models: &ShardModels, learnt: &SourceOffsets, now: Timestamp) {
         let labelled = &lock(&self.shared.labelled);
-        self.wait.update(&Learning { models: &models, learnt: &learnt, labelled }, now);
-        models
+        self.wait.update(&Learning { models, learnt, labelled }, now);
     }
 
     /// Decides a record that is not backfill, unless it must wait for the learner.
     fn read_live(&mut self, message: &Message, now: Timestamp, outbox: &mut Outbox) {
+        let (models, learnt) = self.models.with_read_until(self.shard);
         // This record's label may be the first, which starts the wait for a model. Once there is a
         // model the check is skipped, to avoid decoding each record twice.
-        if self.models.get(self.shard).is_some_and(|models| models.used.is_err())
+        if models.used.is_err()
             && self.decider.decode(message).is_some_and(|record| record.label.is_some())
         {
             self.note_label(message.offset + 1);
         }
-        let models = self.update_wait(now);
+        self.update_wait(&models, &learnt, now);
         if self.wait.reason().is_some() {
             return;
         }
-        let Some((record, answer)) = self.decider.decide_message(message, &models, outbox) else {
-            return;
-        };
+        let Some(decided) = self.decider.decide_message(message, &models, outbox) else { return };
         self.read_times.push(now);
         // A model is not scored on a record that it may have learnt, which would inflate its
         // scores.
         let is_new_to = |model: &&Arc<DecisionModel>| {
             !model.read_until.reaches(message.partition, message.offset + 1)
         };
-        let guesses = || {
-            let used = models.used.as_ref().ok().filter(is_new_to);
-            let guess = used.and_then(|model| Guess::of(model, &answer));
-            let newest = models.newest.as_ref().filter(is_new_to).and_then(|newest| match used {
-                Some(used) if used.id == newest.id => guess.clone(),
-                _ => Guess::of(newest, &newest.predictor.predict(&record.values)),
-            });
-            [guess, newest]
+        let guesses = || Guesses {
+            answers: [
+                models.used.as_ref().ok().filter(is_new_to).and_then(|_| decided.guess_of_used()),
+                models.newest.as_ref().filter(is_new_to).and_then(|_| decided.guess_of_newest()),
+            ],
+            groups: decided.groups.clone(),
         };
+        let record = decided.record;
         if let Some(label) = record.label.clone() {
             self.observations.push(Observation::Labelled { guesses: guesses(), label });
         } else if let Some(id) = self.labels.as_ref().and_then(|labels| labels.id_of(record))
@@ -239,7 +251,8 @@ impl Task for DecideTask {
 
     fn prepare_commit(&mut self, context: CommitContext) -> Result<Progress, Fault> {
         if self.wait.reason().is_some() {
-            self.update_wait(context.now);
+            let (models, learnt) = self.models.with_read_until(self.shard);
+            self.update_wait(&models, &learnt, context.now);
         }
         let metadata = &mut self.progress.metadata;
         if self.partition.topic == Topic::Raw {
@@ -250,8 +263,9 @@ impl Task for DecideTask {
     }
 
     fn report(&mut self, now: Timestamp) -> Option<Report> {
-        let mut scoreboard = lock(&self.shared.scoreboard);
-        self.observations.drain(..).for_each(|observation| scoreboard.add(observation));
+        let (mut scoreboard, mut watch) = (lock(&self.shared.scoreboard), lock(&self.watch));
+        self.decider.take_sightings().for_each(|sighting| watch.add(sighting));
+        self.observations.drain(..).for_each(|observation| scoreboard.add(observation, &mut watch));
         Some(Box::new(DecideReport {
             latencies: self.read_times.drain(..).map(|read| now.since(read)).collect(),
         }))

@@ -14,6 +14,9 @@ const REGIONS: &str = "state country region province county city town type kind 
 const EVENTS: &str = "created updated opened closed joined hired start end since at on dt date \
                       datetime time timestamp ts ms epoch";
 const AMOUNTS: &str = "amount income salary balance price pay cost total fee revenue sales value";
+const PROTECTED: &str = "sex gender race racial ethnicity ethnic religion religious disability \
+                         marital married marriage nationality citizenship pregnant pregnancy \
+                         sexual veteran";
 const VERSIONS: &str = "old new prev previous prior before after last original orig current raw";
 
 pub struct Name {
@@ -90,6 +93,18 @@ impl Name {
             self.has("date day year yr month time dt on at") || self.ends_in("born birth");
         self.has("dob yob birthdate birthday birthyear dateofbirth")
             || self.has("birth born") && is_when && !self.has("place country city sex age weight")
+    }
+
+    /// Whether the name is that of an attribute which laws against discrimination often protect.
+    /// `age` and `applicant_age` are, and `account_age` is not.
+    pub fn is_protected_attribute(&self) -> bool {
+        let goes_with_age = |word: &String| {
+            is_in("age in of years yrs group band range", word)
+                || is_in(PEOPLE, word) && !is_in("account device", word)
+        };
+        self.has(PROTECTED)
+            || self.has("age") && self.words.iter().all(goes_with_age)
+            || self.has("native national") && self.ends_in("country origin")
     }
 
     pub fn is_postcode(&self) -> bool {

@@ -2,12 +2,16 @@
 
 use scarpd_core::record::time::{TimePart, TimeUnit};
 use scarpd_core::record::{
-    Aggregate, DELETED, DeclaredType, FieldSettings, WILDCARD, limits, pointer,
+    Aggregate, DELETED, DeclaredType, Direction, FieldSettings, WILDCARD, limits, pointer,
 };
 
 use super::clues::Name;
 use super::profile::Profile;
 use super::role::Role;
+
+/// A protected column of numbers with at most this many values is taken for codes, each of which is
+/// a group.
+const MAX_GROUP_CODES: usize = 12;
 
 /// What the command-line options request for one column.
 #[derive(Clone, Copy, Default)]
@@ -16,6 +20,9 @@ pub struct Wish {
     pub kind: Option<DeclaredType>,
     pub ignored: bool,
     pub public: bool,
+    pub protected: bool,
+    pub monotone: Option<Direction>,
+    pub required: bool,
     pub scale: Option<i32>,
     /// Whether the perturbation method can hide a categorical field.
     pub hides_categories: bool,
@@ -37,12 +44,24 @@ pub struct Drafted {
     pub alternative: Option<FieldSettings>,
 }
 
+/// A sensitive or protected column whose values another column may repeat.
+#[derive(Clone, Copy)]
+pub(super) struct Twin<'a> {
+    pub name: &'a str,
+    pub is_protected: bool,
+}
+
 impl Drafted {
-    /// `twin` is a sensitive column whose values this one may repeat.
+    /// Whether the column is used in decisions, though it is named like a protected attribute.
+    pub fn looks_protected(&self) -> bool {
+        self.field.as_ref().is_some_and(FieldSettings::is_learnt)
+            && Name::new(&self.name).is_protected_attribute()
+    }
+
     pub(super) fn new(
         profile: &Profile,
         wish: Wish,
-        twin: Option<&str>,
+        twin: Option<Twin>,
         warnings: &mut Vec<String>,
     ) -> Result<Self, String> {
         let (name, (role, holds)) = (&profile.name, Role::of(profile));
@@ -66,6 +85,17 @@ impl Drafted {
                     ..drafted
                 });
             }
+            (kind, _) if wish.protected => {
+                let has_many = profile.is_mostly_numbers() && profile.distinct() > MAX_GROUP_CODES;
+                let guess = if has_many { DeclaredType::Number } else { DeclaredType::Category };
+                let kind = check_wish(profile, role, holds, kind.unwrap_or(guess))?;
+                let field = protected_entry(profile, kind, wish);
+                return Ok(Self {
+                    field: Some(field),
+                    why: "--protected names it".into(),
+                    ..drafted
+                });
+            }
             (Some(kind), _) => {
                 drafted.why = "an option says so".into();
                 check_wish(profile, role, holds, kind)?
@@ -82,8 +112,9 @@ impl Drafted {
             {
                 public_type(profile, role)
             }
-            (None, Some(twin)) => {
-                drafted.why = format!("it may repeat the sensitive {twin:?}");
+            (None, Some(Twin { name, is_protected })) => {
+                let kind = if is_protected { "protected" } else { "sensitive" };
+                drafted.why = format!("it may repeat the {kind} {name:?}");
                 drafted.advice = Some("only if it is unrelated, publish it with --public");
                 return Ok(drafted);
             }
@@ -100,7 +131,8 @@ impl Drafted {
         let is_risky =
             matches!(role, Role::Identifying | Role::BirthDate | Role::Place | Role::FreeText);
         if (is_risky || twin.is_some()) && kind != DeclaredType::Time {
-            let why = twin.map_or(format!("holds {holds}"), |it| format!("may repeat {it:?}"));
+            let why =
+                twin.map_or(format!("holds {holds}"), |it| format!("may repeat {:?}", it.name));
             drafted.caution = Some(format!("{name:?} is published as it is, though it {why}"));
         }
         let is_guessed_category = kind == DeclaredType::Category && wish.kind.is_none();
@@ -111,9 +143,30 @@ impl Drafted {
                 profile.strays()
             ));
         }
-        let field = entry(profile, kind, wish.sensitive);
-        Ok(Self { field: Some(FieldSettings { scale: wish.scale, ..field }), ..drafted })
+        Ok(Self { field: Some(wished_entry(profile, kind, wish)), ..drafted })
     }
+}
+
+fn wished_entry(profile: &Profile, kind: DeclaredType, wish: Wish) -> FieldSettings {
+    FieldSettings {
+        scale: wish.scale,
+        monotone: wish.monotone,
+        required: wish.required.then_some(true),
+        ..entry(profile, kind, wish.sensitive)
+    }
+}
+
+/// The entry of a protected column. A number's groups are cut at the sample's quartiles.
+fn protected_entry(profile: &Profile, kind: DeclaredType, wish: Wish) -> FieldSettings {
+    let numbers = profile.cells.iter().map(|cell| cell.number).filter(|number| !number.is_nan());
+    let mut numbers = Vec::from_iter(numbers.filter(|_| kind == DeclaredType::Number));
+    numbers.sort_by(f64::total_cmp);
+    // Three significant digits keep a cut readable, and keep it from being one person's value.
+    let rounded = |number: &f64| format!("{number:.2e}").parse().ok();
+    let quartile = |nth: usize| numbers.get(numbers.len() * nth / 4).and_then(rounded);
+    let mut groups = Vec::from_iter((1..=3).filter_map(quartile));
+    groups.dedup();
+    FieldSettings { protected: true, groups, range: None, ..wished_entry(profile, kind, wish) }
 }
 
 fn entry(profile: &Profile, kind: DeclaredType, sensitive: bool) -> FieldSettings {

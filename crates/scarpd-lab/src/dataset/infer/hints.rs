@@ -1,6 +1,6 @@
 //! What the user says of the columns, which overrules what their values suggest.
 
-use scarpd_core::record::{DeclaredType, pointer_keys};
+use scarpd_core::record::{DeclaredType, Direction, pointer_keys};
 
 #[derive(Clone, Debug, Default)]
 pub struct Hints {
@@ -11,6 +11,10 @@ pub struct Hints {
     pub times: Vec<String>,
     pub ignore: Vec<String>,
     pub public: Vec<String>,
+    pub protected: Vec<String>,
+    pub increasing: Vec<String>,
+    pub decreasing: Vec<String>,
+    pub required: Vec<String>,
     /// The columns that hold base64-encoded decimals, each with its decimal scale.
     pub scales: Vec<(String, i32)>,
     /// Treats the whole message as the record, even if it looks like an envelope.
@@ -34,6 +38,15 @@ impl Hints {
         ]
     }
 
+    /// For each option that makes fields monotone: the option, the columns that it names, and their
+    /// direction.
+    pub fn directions(&self) -> [(&'static str, &[String], Direction); 2] {
+        [
+            ("--increasing", &self.increasing, Direction::Increasing),
+            ("--decreasing", &self.decreasing, Direction::Decreasing),
+        ]
+    }
+
     /// The names of the columns that the user wants to have.
     pub(super) fn wanted(&self) -> Vec<&String> {
         let lists = [
@@ -43,6 +56,10 @@ impl Hints {
             &self.ids,
             &self.times,
             &self.public,
+            &self.protected,
+            &self.increasing,
+            &self.decreasing,
+            &self.required,
         ];
         lists.into_iter().flatten().collect()
     }

@@ -18,7 +18,7 @@ pub use sample::SAMPLE_ROWS;
 
 use std::collections::HashSet;
 
-use column::Wish;
+use column::{Twin, Wish};
 use profile::Profile;
 use protect::Candidate;
 use sample::Sample;
@@ -83,14 +83,16 @@ impl Draft {
             }
         }
         let wishes = columns.wishes(hints, label)?;
-        let hidden: Vec<_> = profiles.iter().zip(&wishes).filter(|(_, it)| it.sensitive).collect();
+        let is_hidden = |wish: &Wish| wish.sensitive || wish.protected;
+        let hidden: Vec<_> = profiles.iter().zip(&wishes).filter(|(_, it)| is_hidden(it)).collect();
         let others = || (0..profiles.len()).filter(|&index| Some(index) != label);
         let (mut drafted, mut withheld) = (Vec::new(), Vec::new());
         for (profile, wish) in others().map(|index| (&profiles[index], wishes[index])) {
-            let twin = hidden.iter().map(|(it, _)| it).filter(|_| !wish.sensitive).find(|it| {
+            let twin = hidden.iter().filter(|_| !is_hidden(&wish)).find(|(it, _)| {
                 clues::shares_key(&it.name, &profile.name) || it.has_same_values(profile)
             });
-            let column = Drafted::new(profile, wish, twin.map(|it| &*it.name), &mut warnings);
+            let twin = twin.map(|(it, wish)| Twin { name: &it.name, is_protected: wish.protected });
+            let column = Drafted::new(profile, wish, twin, &mut warnings);
             let column = column.map_err(|why| columns.wrong(why))?;
             let Drafted { name, field, why, advice, .. } = &column;
             warnings
@@ -113,6 +115,14 @@ impl Draft {
             let named = named.map(|index| profiles[index].name.as_str());
             person = protect::protect(candidates, named, hints.hides_categories, &mut warnings);
         }
+        let is_used = |wish: Wish| wish.required || wish.monotone.is_some();
+        let mut wished = drafted.iter().zip(others()).filter(|&(_, index)| is_used(wishes[index]));
+        if let Some((Drafted { name, why, .. }, _)) = wished.find(|(it, _)| it.field.is_none()) {
+            return Err(columns.wrong(format!(
+                "{name:?} is left out, as {why}: take it out of --increasing, --decreasing and \
+                 --required"
+            )));
+        }
         let published =
             drafted.iter().filter(|it| it.field.as_ref().is_some_and(|field| !field.sensitive));
         warnings.extend(published.filter_map(|column| column.caution.clone()));
@@ -121,7 +131,10 @@ impl Draft {
                 sensitive: field.as_ref().is_some_and(|field| field.sensitive),
                 ..ColumnUse::new(
                     name,
-                    field.as_ref().map_or(ColumnUse::LEFT_OUT, |it| it.kind.as_str()),
+                    field.as_ref().map_or(ColumnUse::LEFT_OUT, |it| match it.protected {
+                        true => ColumnUse::PROTECTED,
+                        false => it.kind.as_str(),
+                    }),
                     why,
                 )
             }));
@@ -158,6 +171,23 @@ impl Draft {
         draft.fields = FieldSettings::expand(&draft.entries()).map_err(|why| columns.wrong(why))?;
         file.inferred = uses;
         Ok(draft)
+    }
+
+    /// Drafts protected entries for these columns alone, for a file whose other fields are known.
+    pub fn protected_entries(
+        file: &mut DataFile,
+        settings: &RecordSettings,
+        names: &[String],
+    ) -> Result<Vec<FieldSettings>, DataError> {
+        if names.is_empty() {
+            return Ok(Vec::new());
+        }
+        let hints = Hints { protected: names.to_vec(), no_envelope: true, ..Hints::default() };
+        let inferred = std::mem::take(&mut file.inferred);
+        let mut entries = Self::new(file, settings, &hints, false)?.entries();
+        file.inferred = inferred;
+        entries.retain(|entry| entry.protected);
+        Ok(entries)
     }
 
     /// The `[[fields]]` entries.
@@ -239,6 +269,26 @@ impl Columns<'_> {
                 );
             }
             wish.public = true;
+        }
+        for name in &hints.protected {
+            let wish = &mut wishes[find(name, "--protected")?];
+            if wish.public {
+                return Err(
+                    self.wrong(format!("--protected and --public both name {name:?}: keep one"))
+                );
+            }
+            wish.protected = true;
+        }
+        for name in &hints.required {
+            wishes[find(name, "--required")?].required = true;
+        }
+        for (option, names, direction) in hints.directions() {
+            for name in names {
+                let earlier = wishes[find(name, option)?].monotone.replace(direction);
+                if earlier.is_some_and(|earlier| earlier != direction) {
+                    return Err(self.wrong(format!("{name:?} is given two directions: keep one")));
+                }
+            }
         }
         for (option, names, kind) in hints.types() {
             for name in names {

@@ -36,7 +36,12 @@ impl Candidate<'_> {
     }
 
     fn is_learnt(&self) -> bool {
-        matches!(self.kind(), Some(DeclaredType::Number | DeclaredType::Category))
+        !self.is_protected()
+            && matches!(self.kind(), Some(DeclaredType::Number | DeclaredType::Category))
+    }
+
+    fn is_protected(&self) -> bool {
+        self.drafted.field.as_ref().is_some_and(|field| field.protected)
     }
 
     fn hide(&mut self, kind: Option<DeclaredType>, why: String) {
@@ -66,7 +71,9 @@ pub fn protect(
         }
         None => it.kind() == Some(DeclaredType::Id),
     });
-    let columns = if sensitive.is_empty() { Vec::new() } else { sampled(candidates) };
+    // A sensitive column that is also protected is never published, but others could reveal it.
+    let guarded = places(&|it| it.is_sensitive() && (it.is_learnt() || it.is_protected()));
+    let columns = if guarded.is_empty() { Vec::new() } else { sampled(candidates) };
     let is_person = |&at: &usize| {
         let ids = || Column { is_category: true, ..columns[at].clone() };
         sensitive
@@ -87,13 +94,13 @@ pub fn protect(
             candidate.hide(None, format!("{}, and is hashed", candidate.drafted.why));
         }
     }
-    if !sensitive.is_empty() {
+    if !guarded.is_empty() {
         let unhidden = (0..candidates.len())
             .filter(|&at| candidates[at].is_learnt() && !candidates[at].is_sensitive());
         let (kept, open): (Vec<usize>, Vec<usize>) =
             unhidden.partition(|&at| candidates[at].is_public);
         let persons = found.map(|at| &columns[at]);
-        for revealing in revealing_columns(&columns, &sensitive, (&open, &kept), persons) {
+        for revealing in revealing_columns(&columns, &guarded, (&open, &kept), persons) {
             warnings.push(hide_revealing(candidates, revealing, hides_categories));
         }
     }

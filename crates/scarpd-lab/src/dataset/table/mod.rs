@@ -22,6 +22,8 @@ use csv::Csv;
 use header::Header;
 use survey::Survey;
 
+use scarpd_core::record::{Derived, Field};
+
 use super::lines::Lines;
 use super::names::{find_name, listed};
 use super::{DataError, RowFault, SAMPLE_BYTES};
@@ -141,6 +143,17 @@ impl Table {
     pub fn column(&self, name: &str, keys: &[String]) -> Option<usize> {
         let find = |name: &str| find_name(self.columns.iter().map(|it| it.name.as_str()), name);
         find(name).or_else(|| find(&keys.join("."))).or_else(|| find(keys.last()?))
+    }
+
+    /// The keys of each value that the field is read from, and the column that holds it.
+    pub fn columns_of(&self, field: &Field) -> impl Iterator<Item = (Vec<String>, Option<usize>)> {
+        field.sources().into_iter().map(|keys| {
+            let column = match field.derived {
+                None | Some(Derived::Decimal { .. }) => self.column(&field.name, &keys),
+                Some(_) => self.column(&keys.join("."), &keys),
+            };
+            (keys, column)
+        })
     }
 
     /// Completes a message about a name that no column has.

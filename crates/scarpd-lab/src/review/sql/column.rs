@@ -26,6 +26,11 @@ fn list<T: AsRef<str>>(values: impl IntoIterator<Item = T>) -> String {
     Vec::from_iter(values.into_iter().map(|value| text(value.as_ref()))).join(", ")
 }
 
+/// Whether a category's value would be read as missing, unless the model is known to have it.
+pub fn is_missing_mark(value: &str) -> bool {
+    NOT_FINITE.iter().any(|mark| mark.eq_ignore_ascii_case(value))
+}
+
 /// The column as a double, or NULL. PostgreSQL and DuckDB sort NaN above every number, so it must
 /// not reach a comparison.
 ///

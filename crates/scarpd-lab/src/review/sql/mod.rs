@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 
 use indexmap::{IndexMap, IndexSet};
 use scarp::Snapshot;
+use scarp::decision::Policy;
 use scarp::online::stated;
 use scarp::snapshot::{Condition, Rule, SnapshotError};
 use scarpd_core::record::{FieldType, Text};
@@ -26,8 +27,9 @@ struct Choice {
     ranges: Option<IndexMap<String, [f64; 2]>>,
 }
 
-/// A `SELECT` that gives each row of `table` with `predicted`, `confidence` and `rule`.
-pub fn to_sql(snapshot: &Snapshot, table: &str) -> Result<String, SnapshotError> {
+/// A `SELECT` that gives each row of `table` with `predicted`, `confidence` and `rule`. All
+/// three are NULL for a row that lacks a required field.
+pub fn to_sql(snapshot: &Snapshot, policy: &Policy, table: &str) -> Result<String, SnapshotError> {
     let refuse = |why: &str| Err(SnapshotError::Unusable(why.to_owned()));
     let rules = &snapshot.rules;
     snapshot.check_values()?;
@@ -46,11 +48,17 @@ pub fn to_sql(snapshot: &Snapshot, table: &str) -> Result<String, SnapshotError>
         None => (tested_values(snapshot), covering_or_nearest_rule(snapshot, &choice.weights)),
     };
     let values = if values.is_empty() { "1 AS unused".into() } else { values.join(",\n        ") };
-    let by_rule = |value: fn(&Rule) -> String| {
-        cases("answered.\"rule\"", rules.iter().map(|rule| (rule.id, value(rule))), 2)
+    let answers = answers(snapshot, policy)?;
+    let by_rule = |value: fn(&(&str, f64)) -> String| {
+        cases(
+            "answered.\"rule\"",
+            rules.iter().map(|rule| rule.id).zip(answers.iter().map(value)),
+            2,
+        )
     };
-    let (predicted, confidence) =
-        (by_rule(|it| text(&it.label)), by_rule(|it| number(stated(it.confidence))));
+    let predicted = by_rule(|(label, _)| text(label));
+    let confidence = by_rule(|(_, confidence)| number(*confidence));
+    let complete = has_required_fields(snapshot);
     // A field that is named like one of the new columns would make that name ambiguous.
     let is_taken =
         |column: &&str| snapshot.fields.iter().any(|it| it.name.eq_ignore_ascii_case(column));
@@ -58,7 +66,7 @@ pub fn to_sql(snapshot: &Snapshot, table: &str) -> Result<String, SnapshotError>
     let table = table.split('.').map(name).collect::<Vec<_>>().join(".");
     let sql = format!(
         "SELECT\n  {predicted} AS predicted,\n  {confidence} AS confidence,\n  answered.*\nFROM (\n  \
-         SELECT (\n    SELECT {rule}\n    FROM (\n      SELECT\n        {values}\n    ) AS r\n  ) AS \
+         SELECT (\n    SELECT {rule}\n    FROM (\n      SELECT\n        {values}\n    ) AS r{complete}\n  ) AS \
          \"rule\"{rest}\n  FROM {table} AS source\n) AS answered;"
     );
     if sql.contains('\0') {
@@ -66,6 +74,59 @@ pub fn to_sql(snapshot: &Snapshot, table: &str) -> Result<String, SnapshotError>
     } else {
         Ok(sql)
     }
+}
+
+/// Each rule's answer under the policy, with that label's probability.
+fn answers<'a>(
+    snapshot: &'a Snapshot,
+    policy: &'a Policy,
+) -> Result<Vec<(&'a str, f64)>, SnapshotError> {
+    let of_rules = snapshot.rules.iter().chain(&snapshot.working_rules).map(|rule| &rule.label);
+    let mut labels: IndexSet<&Text> = snapshot.labels.keys().chain(of_rules).collect();
+    let threshold = policy.positive.as_ref().or(snapshot.positive.as_ref()).zip(policy.threshold);
+    if let Some((positive, _)) = threshold {
+        // An old snapshot has no `labels`. If all its rules give one label, this may be the other.
+        labels.extend((snapshot.labels.is_empty() && labels.len() < 2).then_some(positive));
+        if !labels.contains(positive) {
+            return Err(SnapshotError::Unusable(format!(
+                "it has not learnt the positive label {positive:?}: check record.positive"
+            )));
+        }
+    }
+    let answer = |rule: &'a Rule| {
+        let probability = |label: &Text| rule.probability(label, labels.len());
+        let label = match threshold {
+            Some((positive, threshold)) if stated(probability(positive)) >= threshold => positive,
+            Some((positive, _)) if rule.label == *positive => {
+                let others = rule.probabilities.keys().chain(labels.iter().copied());
+                let others = others.filter(|label| *label != positive && labels.contains(label));
+                // Of equally likely labels the first wins, as in the predictor.
+                let likeliest =
+                    others.rev().max_by(|a, b| probability(a).total_cmp(&probability(b)));
+                likeliest.unwrap_or(positive)
+            }
+            _ => &rule.label,
+        };
+        (
+            label.as_str(),
+            stated(if *label == rule.label { rule.confidence } else { probability(label) }),
+        )
+    };
+    Ok(snapshot.rules.iter().map(answer).collect())
+}
+
+/// A `WHERE` clause that holds if the row has every required field. Empty if none is required.
+fn has_required_fields(snapshot: &Snapshot) -> String {
+    let required = snapshot.fields.iter().filter(|field| field.required).map(|field| {
+        let known = field.familiar_values.iter().chain(&field.values).flatten();
+        let value = match field.kind {
+            FieldType::Number => column::number(&field.name),
+            _ => column::category(&field.name, known.filter(|it| column::is_missing_mark(it)), &[]),
+        };
+        format!("{value} IS NOT NULL")
+    });
+    let required = joined(required, "\n      AND ", "");
+    if required.is_empty() { required } else { format!("\n    WHERE {required}") }
 }
 
 fn name(name: &str) -> String {
