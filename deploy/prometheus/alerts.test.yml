@@ -387,3 +387,53 @@ tests:
               description: >-
                 It takes the others for known. That costs no privacy, but the synthesizer follows changes
                 ever more slowly.
+
+  - name: missing fields, unfamiliar values and shifted scores count only where decisions are made
+    interval: 1m
+    input_series:
+      - series: 'scarpd_decisions_total{job="scarpd",instance="a",via="topic"}'
+        values: 0+100x45
+      - series: 'scarpd_decisions_total{job="idle",instance="b",via="topic"}'
+        values: 5000x45
+      - series: 'scarpd_decisions_total{job="calm",instance="c",via="http"}'
+        values: 0+100x45
+      - series: 'scarpd_decision_missing_ratio{job="scarpd",instance="a",field="arrears"}'
+        values: 0.4x45
+      - series: 'scarpd_decision_missing_ratio{job="scarpd",instance="a",field="job"}'
+        values: 0.01x45
+      - series: 'scarpd_decision_missing_ratio{job="idle",instance="b",field="arrears"}'
+        values: 0.4x45
+      - series: 'scarpd_decision_unfamiliar_ratio{job="scarpd",instance="a",field="arrears"}'
+        values: 0.4x45
+      - series: 'scarpd_decision_unfamiliar_ratio{job="scarpd",instance="a",field="job"}'
+        values: 0.01x45
+      - series: 'scarpd_decision_unfamiliar_ratio{job="idle",instance="b",field="arrears"}'
+        values: 0.4x45
+      - series: 'scarpd_decision_score_shift{job="scarpd",instance="a"}'
+        values: 0.6x45
+      - series: 'scarpd_decision_score_shift{job="idle",instance="b"}'
+        values: 0.6x45
+      - series: 'scarpd_decision_score_shift{job="calm",instance="c"}'
+        values: 0.03x45
+    alert_rule_test:
+      - alertname: ScarpdRequiredFieldMissing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { severity: critical, job: scarpd, field: arrears }
+            exp_annotations:
+              summary: Decisions of scarpd are null for lack of the field arrears
+              description: The model requires this field. See why the producer no longer sends it, and send those records again.
+      - alertname: ScarpdUnfamiliarValues
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: scarpd, field: arrears }
+            exp_annotations:
+              summary: The model of scarpd decides on values of arrears that it never learnt from
+              description: Look for a new unit or category at the producer, or for a new kind of applicant.
+      - alertname: ScarpdDecisionScoresShifted
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: { severity: warning, job: scarpd }
+            exp_annotations:
+              summary: The scores of the decisions of scarpd have shifted
+              description: The threshold now flags another share. Unless the model has changed, look at the fields.

@@ -50,6 +50,49 @@ groups:
           summary: "The pinned model of shard {{ $labels.shard }} of {{ $labels.job }} is behind the newest"
           description: Compare them with `scarpd model diff pinned newest`, and pin the newest if you approve of it.
 
+      # The next three gauges keep their last value on an instance that has stopped deciding.
+      - alert: ScarpdRequiredFieldMissing
+        expr: |
+          max by (job, field) (
+            scarpd_decision_missing_ratio > 0.05
+            and on (job, instance)
+            sum by (job, instance) (rate(scarpd_decisions_total[30m])) > 0
+          )
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Decisions of {{ $labels.job }} are null for lack of the field {{ $labels.field }}"
+          description: The model requires this field. See why the producer no longer sends it, and send those records again.
+
+      - alert: ScarpdUnfamiliarValues
+        expr: |
+          max by (job, field) (
+            scarpd_decision_unfamiliar_ratio > 0.05
+            and on (job, instance)
+            sum by (job, instance) (rate(scarpd_decisions_total[30m])) > 0
+          )
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The model of {{ $labels.job }} decides on values of {{ $labels.field }} that it never learnt from"
+          description: Look for a new unit or category at the producer, or for a new kind of applicant.
+
+      - alert: ScarpdDecisionScoresShifted
+        expr: |
+          max by (job) (
+            scarpd_decision_score_shift > 0.25
+            and on (job, instance)
+            sum by (job, instance) (rate(scarpd_decisions_total[30m])) > 0
+          )
+        for: 30m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The scores of the decisions of {{ $labels.job }} have shifted"
+          description: The threshold now flags another share. Unless the model has changed, look at the fields.
+
       - alert: ScarpdDecisionsSlow
         expr: |
           histogram_quantile(0.99, sum by (job, via, le) (rate(scarpd_decision_seconds_bucket[5m]))) > 1
