@@ -77,6 +77,13 @@ impl Pin {
             };
             let of_file = file.as_ref().map(|it| it.policy(Policy::default())).unwrap_or_default();
             let policy = self.policy(pins.plan.policy(), of_file, &snapshot)?;
+            let pinned = pins.history.current(shard).and_then(|it| it.policy()?.threshold);
+            if let Some(pinned) = pinned.filter(|it| self.threshold.is_none() && Some(*it) != policy.threshold) {
+                warn(format!(
+                    "the pinned threshold of {pinned} will end for shard {shard}, as a new pin takes \
+                     the settings': to keep it, add --threshold {pinned}"
+                ));
+            }
             // A decision is replayed from its model and its threshold. So a model that was pinned
             // with another positive label needs a new id.
             let has_other_label = |earlier: &PinnedModel| {

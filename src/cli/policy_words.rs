@@ -56,10 +56,10 @@ pub fn differences(snapshot: &Snapshot, schema: &Schema) -> Vec<String> {
         let keys = Vec::from_iter(keys.iter().filter(|(_, differs)| *differs).map(|(key, _)| *key));
         (!keys.is_empty()).then(|| {
             format!(
-                "the settings give {:?} another {} than this model has, and the model's counts: to \
-                 change that, pin a model that was made with these settings",
+                "the settings give {:?} another `{}` than this model has, and a pin keeps the \
+                 model's: to change that, pin a model that was made with these settings",
                 learnt.name,
-                keys.join(" and ")
+                keys.join("` and `")
             )
         })
     });

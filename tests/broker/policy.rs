@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
 use crate::rig::decisions::{answer, assert_models_give_them_again, each_decided_once};
@@ -22,8 +24,10 @@ decide = { listen = "127.0.0.1:0", max_wait = "0s" }
 
 /// An applicant without protected values. The risk rises with the arrears.
 fn applicant(number: u64) -> Value {
-    let (arrears, job) = (number * 37 % 101, ["clerk", "nurse", "pilot"][number as usize % 3]);
-    let class = if number * 7919 % 127 < arrears { "bad" } else { "good" };
+    let dice = &mut ChaCha8Rng::seed_from_u64(number);
+    let (arrears, job) =
+        (dice.random_range(0..100), ["clerk", "nurse", "pilot"][number as usize % 3]);
+    let class = if dice.random_range(0..127) < arrears { "bad" } else { "good" };
     json!({ "loan": format!("L{number}"), "arrears": arrears, "job": job, "class": class })
 }
 
@@ -240,11 +244,8 @@ fn missing_unfamiliar_and_shadow_are_the_same_on_the_topic_over_http_and_from_a_
     send(&app, (1000..1500).map(applicant));
     app.run_through();
     assert_says(&app.output("model show"), &["Required: \"arrears\", \"job\"", "R02"]);
-    assert_says(&app.command("model pin --version 1000").text, &["stays as it is"]);
-    assert_says(
-        &app.command("model pin --version 1000 --threshold 0.4").text,
-        &["another reason_code"],
-    );
+    let dry_run = app.command("model pin --version 1000").text;
+    assert_says(&dry_run, &["another `reason_code`", "the pinned threshold of 0.3 will end"]);
 
     app.set("decide.shadow=true").set("kafka.start=latest");
     let (decider, listener) = start_deciding(&app);
