@@ -8,7 +8,7 @@ import sqlite3
 import duckdb
 from rig import Case, free_port, http
 
-ANSWER = ["predicted", "score", "confidence", "probabilities", "by", "rule", "reason", "base", "factors"]
+ANSWER = ["predicted", "score", "confidence", "probabilities", "by", "rule", "reason", "base", "factors", "principal_reasons"]
 TESTS = {
     "above": lambda value, bound: value > bound,
     "at_least": lambda value, bound: value >= bound,
@@ -23,6 +23,14 @@ def is_true_of(condition, row):
     if value is None:
         return condition.get("or_missing", False)
     return all(test(value, condition[name]) for name, test in TESTS.items() if name in condition)
+
+
+def agrees(answer, row):
+    """Whether a row of the SQL query has this answer. In psql's CSV, NULL is an empty cell."""
+    if answer["predicted"] is None:
+        return all(cell in (None, "") for cell in row)
+    predicted, confidence, rule = row
+    return (answer["predicted"], str(answer["rule"])) == (predicted, str(rule)) and abs(answer["confidence"] - float(confidence)) <= 1e-6
 
 
 class Answers(Case):
@@ -65,8 +73,7 @@ class Answers(Case):
                     differing = [
                         (place, answer, given)
                         for place, (answer, given) in enumerate(zip(answers, run(query), strict=True))
-                        if (answer["predicted"], answer["rule"]) != (given[0], int(given[2]))
-                        or abs(answer["confidence"] - float(given[1])) > 1e-6
+                        if not agrees(answer, given)
                     ]
                     self.assertEqual(len(differing), 0, differing[:2])
                     nearest = sum(answer["by"] == "nearest" for answer in answers)
@@ -87,6 +94,7 @@ class Answers(Case):
         for row, *answers in zip(rows, by_topic, by_http, self.predict("--pinned -c app.toml"), strict=True):
             for other in answers[1:]:
                 self.assertEqual([answers[0][member] for member in ANSWER], [other[member] for member in ANSWER])
+                self.assertEqual(*([one.get(member) for member in ["unfamiliar", "missing", "why"]] for one in [answers[0], other]))
             self.assertTrue(all(is_true_of(condition, row) for condition in answers[0]["reason"]), (row, answers[0]))
         self.stop(daemon)
         print(f"all {len(rows)} rows agree, with {sum(len(one['reason']) for one in by_topic)} true conditions")

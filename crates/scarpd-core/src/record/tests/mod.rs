@@ -1,5 +1,6 @@
 mod changes;
 mod derived;
+mod protected;
 mod texts;
 
 use proptest::prelude::*;

@@ -8,7 +8,7 @@ use scarp::snapshot::{ModelId, SnapshotError};
 use scarp::{Answer, Snapshot, SnapshotPredictor};
 use serde::Deserialize;
 
-use crate::record::{RecordSettings, Text, Values};
+use crate::record::{RecordSettings, Schema, Text, Values};
 use crate::stage::{Plan, SourceOffsets, Timestamp};
 
 pub struct DecisionModel {
@@ -35,7 +35,7 @@ pub struct ShardModels {
 }
 
 /// One model's answer for one record, without its reasons.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Guess {
     pub predicted: Text,
     /// The positive label, and its probability.
@@ -51,7 +51,8 @@ impl DecisionModel {
         pinned: bool,
         published: Option<Timestamp>,
     ) -> Result<Self, SnapshotError> {
-        Ok(Self { pinned, published, ..Self::under(plan.policy(), snapshot, plan)? })
+        refuse_protected(snapshot, &plan.record)?;
+        Ok(Self { pinned, published, ..Self::under(plan.policy(), snapshot, &plan.schema)? })
     }
 
     /// Prepares a pinned model, or that of a file. It follows the plan's policy only if it has none.
@@ -60,13 +61,13 @@ impl DecisionModel {
         plan: &Plan,
         published: Option<Timestamp>,
     ) -> Result<Self, SnapshotError> {
-        let model = Self::under(stored.policy(plan.policy()), &stored.snapshot, plan)?;
+        refuse_protected(&stored.snapshot, &plan.record)?;
+        let model = Self::under(stored.policy(plan.policy()), &stored.snapshot, &plan.schema)?;
         Ok(Self { pinned: true, published, ..model })
     }
 
-    fn under(policy: Policy, snapshot: &Snapshot, plan: &Plan) -> Result<Self, SnapshotError> {
-        refuse_protected(snapshot, &plan.record)?;
-        let predictor = policy.apply(SnapshotPredictor::new(snapshot, &plan.schema)?)?;
+    fn under(policy: Policy, snapshot: &Snapshot, schema: &Schema) -> Result<Self, SnapshotError> {
+        let predictor = policy.apply(SnapshotPredictor::new(snapshot, schema)?)?;
         let positive = predictor.positive().map(Text::from);
         let others =
             Vec::from_iter(predictor.labels().filter(|it| Some(*it) != predictor.positive()));
@@ -152,5 +153,49 @@ pub fn refuse_protected(snapshot: &Snapshot, record: &RecordSettings) -> Result<
             "it has learnt from {name:?}, which is protected: use a model that was learnt without it"
         ))),
         None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_guess_under_another_policy_is_the_answer_that_the_policy_itself_gives() {
+        let two = json!([{ "a": 0.8, "b": 0.2 }, { "b": 0.6, "a": 0.4 }]);
+        let three = json!([{ "a": 0.5, "b": 0.2, "c": 0.3 }, { "b": 0.6, "a": 0.3, "c": 0.1 }]);
+        for rates in [two, three] {
+            let rule = |id: usize, label: &str, when| {
+                json!({
+                    "id": id, "label": label, "confidence": rates[id][label], "support": 9,
+                    "probabilities": rates[id], "when": when,
+                })
+            };
+            let stored = json!({
+                "format": 2, "learner": "scarp", "ordered": true, "labels": rates[0],
+                "model": { "generation": 1, "shard": 0, "version": 18 },
+                "fields": [{ "name": "x", "type": "number", "required": true }],
+                "rules": [rule(0, "a", json!([{ "field": "x", "above": 1 }])), rule(1, "b", json!([]))],
+            });
+            let stored = StoredModel::from_json(stored.to_string().as_bytes()).unwrap();
+            let policies = ["a", "b"].into_iter().flat_map(|label| {
+                [None, Some(0.25), Some(0.7)]
+                    .map(|threshold| Policy { threshold, positive: Some(label.into()) })
+            });
+            let schema = stored.schema().unwrap();
+            let models =
+                policies.map(|it| DecisionModel::under(it, &stored.snapshot, &schema).unwrap());
+            let models = Vec::from_iter(models);
+            let pairs = models.iter().flat_map(|own| models.iter().map(move |other| (own, other)));
+            for (x, (own, other)) in pairs.flat_map(|pair| [0.0, 2.0, f64::NAN].map(|x| (x, pair)))
+            {
+                let values = &Values { numbers: vec![x], categories: Vec::new() };
+                let expected = other.guess_of(&other.predictor.predict(values));
+                assert_eq!(expected.is_none(), x.is_nan());
+                assert!(own.guess(values, &other.policy) == expected, "{x} {:?}", other.policy);
+            }
+        }
     }
 }
