@@ -4,8 +4,8 @@
 //! down, and can wait for ever. Such a call cannot be interrupted. So transactional calls run on a
 //! thread of their own, which is abandoned, with its producer, if it does not answer in time.
 
-use std::sync::mpsc::{Sender, channel, sync_channel};
-use std::time::Duration;
+use std::sync::mpsc::{Receiver, Sender, channel, sync_channel};
+use std::time::{Duration, Instant};
 
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use scarpd_core::runtime::Fault;
@@ -29,13 +29,31 @@ impl CallThread {
         Ok(Self { calls, deadline })
     }
 
-    /// Runs the call, and waits for it. Past the deadline the result is an error that is not
-    /// retried, so the session ends. The next session fences the producer, so a call that goes on
-    /// later can have no effect.
+    /// Begins the call, and returns without waiting for it.
+    pub fn begin(&self, call: impl FnOnce() -> KafkaResult<()> + Send + 'static) -> Pending {
+        let (report, answer) = sync_channel(1);
+        _ = self.calls.send(Box::new(move || _ = report.send(call())));
+        Pending { answer, until: Instant::now() + self.deadline }
+    }
+
+    /// Runs the call, and [waits](Pending::wait) for it.
     pub fn run(&self, call: impl FnOnce() -> KafkaResult<()> + Send + 'static) -> KafkaResult<()> {
-        let (answer, wait) = sync_channel(1);
-        _ = self.calls.send(Box::new(move || _ = answer.send(call())));
-        wait.recv_timeout(self.deadline).unwrap_or(Err(KafkaError::Global(Code::RequestTimedOut)))
+        self.begin(call).wait()
+    }
+}
+
+/// A call that has begun.
+pub struct Pending {
+    answer: Receiver<KafkaResult<()>>,
+    until: Instant,
+}
+
+impl Pending {
+    /// Past the deadline the result is an error that is not retried, so the session ends. The next
+    /// session fences the producer, so a call that goes on later can have no effect.
+    pub fn wait(self) -> KafkaResult<()> {
+        let left = self.until.saturating_duration_since(Instant::now());
+        self.answer.recv_timeout(left).unwrap_or(Err(KafkaError::Global(Code::RequestTimedOut)))
     }
 }
 

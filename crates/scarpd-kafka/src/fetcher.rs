@@ -6,25 +6,24 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, KafkaResult};
-use rdkafka::message::BorrowedMessage;
-use rdkafka::{Message, Offset};
 use scarpd_core::runtime::{Fault, Partition, Role};
 
-use super::client::Reader;
 use super::context::Context;
 use super::describe::Link;
 use super::fetch_size::FetchSize;
 use super::fetch_wait;
 use super::inspector::positions;
+use super::native::{BatchReader, Received};
 use super::{Cluster, native};
 
 pub struct Fetcher {
     cluster: Cluster,
     role: Role,
     link: Link,
-    consumer: Reader<Context>,
+    reader: BatchReader,
     /// Tunes `fetch.max.bytes`. None if the user has set that property.
     size: Option<FetchSize>,
     /// How long a fetch waits for a record.
@@ -39,12 +38,12 @@ impl Fetcher {
         let size = (!is_fixed).then(|| FetchSize::new(link));
         let wait = fetch_wait::SHORT;
         let config = cluster.fetcher(role, link, size.as_ref().map(|size| size.bytes), wait);
-        let consumer = Reader::new(&config, context, Duration::ZERO)?;
+        let reader = BatchReader::new(&config, context)?;
         Ok(Self {
             cluster: cluster.clone(),
             role,
             link,
-            consumer,
+            reader,
             size,
             wait,
             reading: BTreeMap::new(),
@@ -56,41 +55,53 @@ impl Fetcher {
         let ours = offsets.iter().filter(|(partition, _)| partition.topic == self.role.input);
         self.reading =
             ours.map(|&(partition, offset)| (partition.index, (offset, false))).collect();
-        self.consumer.unassign()?;
+        self.reader.discard(|_| true);
+        self.reader.consumer().unassign()?;
         self.assign()
     }
 
     fn assign(&self) -> KafkaResult<()> {
         let start = |(&index, &(next, _))| (self.role.input.partition(index), Offset::Offset(next));
-        self.consumer.assign(&self.cluster.list(self.reading.iter().map(start))?)
+        self.reader.consumer().assign(&self.cluster.list(self.reading.iter().map(start))?)
     }
 
     pub fn pause(&mut self, partition: Partition) -> KafkaResult<()> {
         self.reading.remove(&partition.index);
-        self.consumer.incremental_unassign(&self.cluster.list([(partition, Offset::Invalid)])?)
+        self.reader.discard(|index| index == partition.index);
+        self.reader
+            .consumer()
+            .incremental_unassign(&self.cluster.list([(partition, Offset::Invalid)])?)
     }
 
     pub fn resume(&mut self, partition: Partition, offset: i64) -> KafkaResult<()> {
         self.reading.insert(partition.index, (offset, false));
-        self.consumer.incremental_assign(&self.cluster.list([(partition, Offset::Offset(offset))])?)
+        self.reader
+            .consumer()
+            .incremental_assign(&self.cluster.list([(partition, Offset::Offset(offset))])?)
     }
 
-    pub fn poll(&mut self, wait: Duration) -> Option<KafkaResult<BorrowedMessage<'_>>> {
-        let polled = self.consumer.poll(wait);
-        match &polled {
-            Some(Ok(message)) => {
+    /// Waits up to `wait` for a message or an error, and passes a message to `read`.
+    pub fn poll<T>(
+        &mut self,
+        wait: Duration,
+        read: impl FnOnce(Received) -> T,
+    ) -> Option<KafkaResult<T>> {
+        Some(match self.reader.poll(wait)? {
+            Ok(message) => {
                 self.reading.insert(message.partition(), (message.offset() + 1, false));
+                let (bytes, result) = (message.bytes(), read(message));
                 if let Some(size) = &mut self.size {
-                    let bytes = message.key_len() + message.payload_len();
-                    size.count(bytes, || native::queued(self.consumer.client()));
+                    size.count(bytes, || self.reader.queued());
                 }
+                Ok(result)
             }
-            Some(Err(KafkaError::PartitionEOF(index))) => {
-                self.reading.entry(*index).and_modify(|(_, is_at_end)| *is_at_end = true);
+            Err(error) => {
+                if let KafkaError::PartitionEOF(index) = error {
+                    self.reading.entry(index).and_modify(|(_, is_at_end)| *is_at_end = true);
+                }
+                Err(error)
             }
-            Some(Err(_)) | None => {}
-        }
-        polled
+        })
     }
 
     pub fn partition_count(&self) -> usize {
@@ -116,17 +127,28 @@ impl Fetcher {
         let bytes = self.size.as_ref().map(|size| size.bytes);
         tracing::debug!(stage = self.role.name, ?bytes, ?wait, "fetches have new limits");
         let config = self.cluster.fetcher(self.role, self.link, bytes, wait);
-        let context = Context::clone(self.consumer.context());
-        self.consumer = Reader::new(&config, context.clone(), Duration::ZERO)?;
+        let context = Context::clone(self.reader.consumer().context());
+        self.reader = BatchReader::new(&config, context.clone())?;
         let doing = format!("read {}", self.cluster.name(self.role.input));
         self.assign().map_err(|error| context.fault(&doing, &error))
     }
 
+    /// How far each partition is read. One with unread messages in the batch is left out, since the
+    /// consumer counts those as read.
     pub fn positions(&self) -> KafkaResult<Vec<(Partition, i64)>> {
-        Ok(positions(&self.consumer.position()?, self.role.input))
+        let mut all = positions(&self.reader.consumer().position()?, self.role.input);
+        all.retain(|(partition, _)| !self.reader.holds(partition.index));
+        Ok(all)
     }
 
     pub fn last_known_end(&self, index: i32) -> Option<i64> {
-        native::cached_end(self.consumer.client(), self.cluster.name(self.role.input), index)
+        native::cached_end(
+            self.reader.consumer().client(),
+            self.cluster.name(self.role.input),
+            index,
+        )
     }
 }
+
+#[cfg(test)]
+mod tests;

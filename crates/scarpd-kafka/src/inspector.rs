@@ -5,18 +5,17 @@ use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message as _, Offset, TopicPartitionList};
 use scarpd_core::runtime::{
-    Bounds, Commit, Fault, Heartbeat, Lookup, Partition, Role, Shutdown, Timestamp, Topic,
-    TopicInfo,
+    Bounds, Commit, Fault, Heartbeat, Lookup, Partition, Role, Shutdown, Topic, TopicInfo,
 };
-use scarpd_core::stage::{Header, Message, Writer, backfill_header};
+use scarpd_core::stage::Message;
 
 use super::client::Reader;
 use super::context::Context;
 use super::describe::{Describer, Link, is_unanswered};
 use super::errors::is_serious;
+use super::native::Received;
 use super::retry::{CALL, retry};
 use super::{Cluster, native};
 
@@ -199,15 +198,16 @@ impl Inspector {
             }
             match self.reader.poll(Duration::from_millis(100)) {
                 Some(Ok(message)) => {
-                    let headers = read_headers(&message, &self.kept_headers);
-                    let message = view(&message, partition.topic, &headers);
-                    if message.offset >= end
-                        || visit(&message).is_break()
-                        || message.offset + 1 == end
+                    let (offset, kept) = (message.offset(), &self.kept_headers);
+                    if offset >= end
+                        || Received::from(&message)
+                            .visit(partition.topic, kept, &mut *visit)
+                            .is_break()
+                        || offset + 1 == end
                     {
                         return Ok(());
                     }
-                    (moved, next) = (Instant::now(), message.offset + 1);
+                    (moved, next) = (Instant::now(), offset + 1);
                 }
                 // The last offset can be a transaction marker, which is never delivered.
                 Some(Err(KafkaError::PartitionEOF(_))) => {
@@ -324,36 +324,6 @@ impl Cluster {
             entry.set_metadata(&commit.metadata);
         }
         Ok(list)
-    }
-}
-
-/// Copies the headers named in `kept`, and the backfill header if its value is `true`.
-pub(super) fn read_headers(message: &BorrowedMessage, kept: &[String]) -> Vec<Header> {
-    if message.headers().is_none() {
-        return Vec::new();
-    }
-    let (mut headers, backfill) = (native::headers(message, kept), backfill_header());
-    let found = native::headers(message, std::slice::from_ref(&backfill.0));
-    if found.contains(&backfill) && !headers.contains(&backfill) {
-        headers.push(backfill);
-    }
-    headers
-}
-
-pub(super) fn view<'a>(
-    message: &'a BorrowedMessage,
-    topic: Topic,
-    headers: &'a [Header],
-) -> Message<'a> {
-    Message {
-        partition: topic.partition(message.partition()),
-        offset: message.offset(),
-        time: message.timestamp().to_millis().map(Timestamp::from_millis),
-        key: message.key(),
-        value: message.payload(),
-        headers,
-        schema_header: native::schema_header(message),
-        writer: Writer::Unknown,
     }
 }
 

@@ -197,8 +197,10 @@ impl LabelFeed {
                     message.timestamp().to_millis().map(Timestamp::from_millis),
                     message.payload().map(Vec::from),
                 );
-                let (offset, schema_header) =
-                    (message.offset(), native::schema_header(&message).map(Vec::from));
+                let (offset, schema_header) = (
+                    message.offset(),
+                    native::Received::from(&message).schema_header().map(Vec::from),
+                );
                 (message.partition(), Some(Label { offset, time, value, schema_header }))
             }
             Some(Err(KafkaError::PartitionEOF(index))) => (index, None),

@@ -68,15 +68,19 @@ impl Lane {
         self.round_bytes > COMPRESSED_BYTES
     }
 
-    /// The next message, if it fits in this round's byte limit. A round's first message always
-    /// fits.
-    pub fn peek<'a>(&self, outbox: &'a Outbox) -> Option<Output<'a>> {
-        let output = outbox.get(*self.places.get(self.queued)? as usize);
-        let fits = self.bytes == 0 || self.bytes + output.bytes() + FRAMING <= self.round_bytes;
-        fits.then_some(Output { partition: self.partition, ..output })
+    /// The next messages, as far as they fit in this round's byte limit. A round's first message
+    /// always fits.
+    pub fn upcoming<'a>(&self, outbox: &'a Outbox) -> impl Iterator<Item = Output<'a>> {
+        let mut bytes = self.bytes;
+        self.places[self.queued..].iter().map_while(move |&place| {
+            let (output, is_first) = (outbox.get(place as usize), bytes == 0);
+            bytes += output.bytes() + FRAMING;
+            let fits = is_first || bytes <= self.round_bytes;
+            fits.then_some(Output { partition: self.partition, ..output })
+        })
     }
 
-    /// Notes that the message from [`peek`](Self::peek) has been queued.
+    /// Notes that the next of the [`upcoming`](Self::upcoming) messages has been queued.
     pub fn advance(&mut self, output: &Output) {
         self.queued += 1;
         self.bytes += output.bytes() + FRAMING;
@@ -121,9 +125,7 @@ mod tests {
         let mut counts = Vec::new();
         while lane.next_round() {
             let before = lane.queued;
-            while let Some(output) = lane.peek(outbox) {
-                lane.advance(&output);
-            }
+            Vec::from_iter(lane.upcoming(outbox)).iter().for_each(|output| lane.advance(output));
             counts.push(lane.queued - before);
         }
         counts

@@ -20,6 +20,8 @@ use super::{Cluster, native};
 
 /// How long to wait for a transactional call that ignores its own timeout.
 const CALL_DEADLINE: Duration = CALL.saturating_add(Duration::from_secs(2));
+/// The most messages that one call hands to librdkafka.
+const MESSAGES_IN_A_CALL: usize = 256;
 
 pub struct KafkaProducer {
     cluster: Cluster,
@@ -84,14 +86,24 @@ impl KafkaProducer {
             .map_err(|error| self.sender.fault(doing, &error))
     }
 
-    fn send_offsets(&self, batch: &Batch) -> Result<(), Fault> {
+    /// Adds the batch's offsets to the transaction, and runs `meanwhile` while that is under way.
+    fn send_offsets<T>(
+        &self,
+        batch: &Batch,
+        meanwhile: impl FnOnce() -> Result<T, Fault>,
+    ) -> Result<T, Fault> {
         let lost = || Fault::Retriable("the consumer has lost its place in the group".into());
         let membership = self.membership.as_ref().ok_or_else(lost)?;
-        self.step(&format!("commit offsets as {}", self.cluster.group(self.role)), || {
+        let begin = || {
             let list = self.cluster.commit_list(&batch.commits)?;
             let (producer, member) = (self.sender.producer.clone(), membership.clone());
-            self.calls.run(move || producer.send_offsets_to_transaction(&list, &member, CALL))
-        })
+            Ok(self.calls.begin(move || producer.send_offsets_to_transaction(&list, &member, CALL)))
+        };
+        let (mut first, done) = (Some::<KafkaResult<_>>(begin()), meanwhile());
+        // Wait even if `meanwhile` has failed, since an abort is refused while a call is running.
+        let doing = format!("commit offsets as {}", self.cluster.group(self.role));
+        let sent = self.step(&doing, || first.take().unwrap_or_else(begin)?.wait());
+        done.and_then(|done| sent.map(|()| done))
     }
 
     fn describe(&self, topic: Topic) -> Result<TopicInfo, Fault> {
@@ -118,15 +130,20 @@ impl KafkaProducer {
     /// Queues the messages that still fit in this round of Produce requests. Each partition's first
     /// message goes first, so that one request adds all the partitions to the transaction.
     fn queue_round(&self, mut lanes: Vec<&mut Lane>, outbox: &Outbox) -> Result<(), Fault> {
-        for most in [1, usize::MAX] {
+        let mut outputs = Vec::new();
+        for most in [1, MESSAGES_IN_A_CALL] {
             for lane in &mut lanes {
-                let name = self.cluster.name(lane.topic);
-                for _ in 0..most {
-                    let Some(output) = lane.peek(outbox) else { break };
-                    if !self.sender.try_send(name, output)? {
+                loop {
+                    outputs.clear();
+                    outputs.extend(lane.upcoming(outbox).take(most));
+                    let queued =
+                        self.sender.try_send_all(self.cluster.name(lane.topic), &outputs)?;
+                    outputs[..queued].iter().for_each(|output| lane.advance(output));
+                    if queued < outputs.len() {
                         return Ok(());
+                    } else if queued < MESSAGES_IN_A_CALL {
+                        break;
                     }
-                    lane.advance(&output);
                 }
             }
         }
@@ -157,10 +174,7 @@ impl Producer for KafkaProducer {
         self.step("begin a transaction", || self.sender.producer.begin_transaction())?;
         self.in_transaction = true;
         let this = &*self;
-        let opened = std::thread::scope(|scope| {
-            let offsets = std::thread::Builder::new()
-                .spawn_scoped(scope, || this.send_offsets(batch))
-                .map_err(|error| Fault::Retriable(format!("cannot start a thread: {error}")))?;
+        let opened = this.send_offsets(batch, || {
             let mut lanes = Lane::split(&batch.outbox, |output| this.partition_of(output));
             let mut relies_on_compression = false;
             if this.link == Link::Slow {
@@ -171,8 +185,7 @@ impl Producer for KafkaProducer {
             }
             let topics = batch.inputs.iter().map(|input| this.describe(input.topic));
             let topics = topics.collect::<Result<Vec<_>, _>>()?;
-            offsets.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-            Ok::<_, Fault>((topics, lanes, relies_on_compression))
+            Ok((topics, lanes, relies_on_compression))
         });
         let topics;
         (topics, self.lanes, self.relies_on_compression) = opened?;

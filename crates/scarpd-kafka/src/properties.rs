@@ -43,7 +43,9 @@ const RESERVED: [&str; 21] = [
 ];
 
 /// The defaults of every client. The user's properties override these and the two lists below.
-const SHARED: [(&str, &str); 5] = [
+const SHARED: [(&str, &str); 6] = [
+    // The histograms for a broker's client telemetry take 0.8 MiB in each client.
+    ("enable.metrics.push", "false"),
     // By default librdkafka would bootstrap again at each failed connection, with no backoff. A
     // worker that loses its brokers makes new clients anyway.
     ("metadata.recovery.strategy", "none"),

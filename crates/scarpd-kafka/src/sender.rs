@@ -84,8 +84,29 @@ impl Sender {
         Ok(())
     }
 
+    /// Queues messages that all have the same `partition`, until the queue is full. Returns how
+    /// many were queued.
+    pub fn try_send_all(&self, topic: &str, outputs: &[Output]) -> Result<usize, Fault> {
+        let mut queued = 0;
+        // librdkafka's call for a batch takes no headers, so a message with some goes alone.
+        for run in outputs.chunk_by(|one, next| one.headers.is_empty() && next.headers.is_empty()) {
+            if let [output] = run {
+                if !self.try_send(topic, *output)? {
+                    break;
+                }
+            } else if let Err((place, code)) =
+                native::produce(self.producer.client(), (topic, run[0].partition), run)
+            {
+                self.fail_unless_full(topic, run[place], KafkaError::MessageProduction(code))?;
+                return Ok(queued + place);
+            }
+            queued += run.len();
+        }
+        Ok(queued)
+    }
+
     /// Queues a message, or returns false if the queue is full.
-    pub fn try_send(&self, topic: &str, output: Output) -> Result<bool, Fault> {
+    fn try_send(&self, topic: &str, output: Output) -> Result<bool, Fault> {
         let mut record = BaseRecord::<[u8], [u8]>::to(topic).payload(output.value);
         (record.partition, record.key) = (output.partition, output.key);
         if !output.headers.is_empty() {
@@ -94,19 +115,29 @@ impl Sender {
             };
             record.headers = Some(output.headers.iter().fold(OwnedHeaders::new(), add));
         }
-        match self.producer.send(record).map_err(|(error, _)| error) {
+        match self.producer.send(record) {
             Ok(()) => Ok(true),
-            Err(KafkaError::MessageProduction(Code::QueueFull)) => Ok(false),
-            Err(KafkaError::MessageProduction(Code::MessageSizeTooLarge)) => {
-                Err(Fault::fatal(format!(
-                    "cannot write to {topic}: a message has {} bytes, and the producer's \
+            Err((error, _)) => self.fail_unless_full(topic, output, error).map(|()| false),
+        }
+    }
+
+    /// Turns the producer's refusal of a message into a fault, unless the queue was merely full.
+    fn fail_unless_full(
+        &self,
+        topic: &str,
+        output: Output,
+        error: KafkaError,
+    ) -> Result<(), Fault> {
+        match error {
+            KafkaError::MessageProduction(Code::QueueFull) => Ok(()),
+            KafkaError::MessageProduction(Code::MessageSizeTooLarge) => Err(Fault::fatal(format!(
+                "cannot write to {topic}: a message has {} bytes, and the producer's \
                      message.max.bytes is {}. Raise that in kafka.properties, and the topic's \
                      max.message.bytes with it",
-                    output.bytes(),
-                    self.max_bytes
-                )))
-            }
-            Err(error) => {
+                output.bytes(),
+                self.max_bytes
+            ))),
+            error => {
                 // Report an earlier failed delivery first, since it is the likelier cause.
                 self.serve(WAIT)?;
                 Err(self.write_fault(topic, &error))

@@ -1,6 +1,7 @@
 //! One session of a worker: a group member, its consumers and a transactional producer, dropped
 //! together.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -21,9 +22,9 @@ use super::errors::is_serious;
 use super::fetch_wait::{self, FetchWait};
 use super::fetcher::Fetcher;
 use super::hanging::await_outputs;
-use super::inspector::{read_headers, view};
 use super::label_feed::LabelFeed;
 use super::member::{Change, Member};
+use super::native::Received;
 use super::producer::KafkaProducer;
 use super::registry::SchemaGate;
 use super::{Cluster, Inspector};
@@ -40,6 +41,8 @@ pub struct KafkaTransport {
     kept_headers: Vec<String>,
     /// The wall clock is read once, and then advanced by the monotonic clock.
     epoch: (Instant, Timestamp),
+    /// The clock's reading at the last call of `now`, which saves the next poll from reading it.
+    clock: Cell<Option<Instant>>,
     /// The consumer group's generation at the time of the assignment. None without an assignment.
     membership: Option<Arc<ConsumerGroupMetadata>>,
     /// When the member began to wait for its last assignment.
@@ -100,6 +103,7 @@ impl KafkaTransport {
             link,
             kept_headers: kept_headers.to_vec(),
             epoch: (Instant::now(), SystemTime::now().into()),
+            clock: Cell::new(None),
             membership: None,
             joining_since: Instant::now(),
             swept: Instant::now(),
@@ -149,7 +153,7 @@ impl KafkaTransport {
             return Ok(self.poll_group(wait)?.unwrap_or(Polled::Nothing));
         }
         let (topic, mut wait) = (self.role.input, wait);
-        if self.swept.elapsed() >= SWEEP {
+        if self.clock.take().unwrap_or_else(Instant::now) >= self.swept + SWEEP {
             self.swept = Instant::now();
             self.heartbeat.beat();
             self.committer.enforce_deadline();
@@ -166,13 +170,14 @@ impl KafkaTransport {
             }
             wait = wait.min(SWEEP);
         }
-        let (index, time, polled) = match self.fetcher.poll(wait) {
-            Some(Ok(message)) => {
-                let headers = read_headers(&message, &self.kept_headers);
-                let message = view(&message, topic, &headers);
-                visit(&message);
+        let read = |message: Received| {
+            message.visit(topic, &self.kept_headers, |message| {
+                visit(message);
                 (message.partition.index, message.time, Polled::Message)
-            }
+            })
+        };
+        let (index, time, polled) = match self.fetcher.poll(wait, read) {
+            Some(Ok(read)) => read,
             Some(Err(KafkaError::PartitionEOF(index))) => {
                 (index, None, Polled::End(topic.partition(index)))
             }
@@ -236,7 +241,9 @@ impl Transport for KafkaTransport {
     }
 
     fn now(&self) -> Timestamp {
-        self.epoch.1 + self.epoch.0.elapsed()
+        let now = Instant::now();
+        self.clock.set(Some(now));
+        self.epoch.1 + now.duration_since(self.epoch.0)
     }
 
     fn poll(&mut self, wait: Duration, visit: &mut dyn FnMut(&Message)) -> Result<Polled, Fault> {

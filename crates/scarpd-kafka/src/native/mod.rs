@@ -1,19 +1,22 @@
 //! The calls that rdkafka does not wrap. All of the project's `unsafe` is here.
 
 mod admin;
+mod batch_reader;
+mod received;
 
 use std::ffi::{CString, c_int};
 use std::ptr;
 use std::time::Duration;
 
 pub use admin::{Description, Refusal, Replicas, Requests, Response, known_brokers};
+pub use batch_reader::BatchReader;
 use rdkafka::bindings as rd;
 use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode as Code;
-use rdkafka::message::BorrowedMessage;
 use rdkafka::types::RDKafkaRespErr;
-use rdkafka::{ClientContext, Message, TopicPartitionList};
-use scarpd_core::stage::Header;
+use rdkafka::{ClientContext, TopicPartitionList};
+pub use received::Received;
+use scarpd_core::stage::Output;
 
 /// A pointer from librdkafka, with the destructor to call on it when this is dropped.
 struct Owned<T>(*mut T, unsafe extern "C" fn(*mut T));
@@ -42,16 +45,6 @@ pub fn cached_end(client: &Client<impl ClientContext>, topic: &str, partition: i
     check(result).ok().map(|()| high).filter(|&high| high >= 0)
 }
 
-/// How many messages a consumer has fetched that have not been polled yet.
-pub fn queued(client: &Client<impl ClientContext>) -> usize {
-    // SAFETY: the client outlives the handle, which is null for a client without a group id.
-    unsafe {
-        let queue = rd::rd_kafka_queue_get_consumer(client.native_ptr());
-        let queue = Owned(queue, rd::rd_kafka_queue_destroy);
-        if queue.0.is_null() { 0 } else { rd::rd_kafka_queue_length(queue.0) }
-    }
-}
-
 /// Pauses or resumes a producer's sending to these partitions, and returns whether that worked for
 /// each. It fails until the producer has had a message for the partition's topic.
 pub fn set_paused(
@@ -72,40 +65,41 @@ pub fn flush(client: &Client<impl ClientContext>, timeout: Duration) -> bool {
     check(unsafe { rd::rd_kafka_flush(client.native_ptr(), timeout.as_millis() as c_int) }).is_ok()
 }
 
-/// The last header of each name. rdkafka's own reader panics on a name that is not UTF-8.
-pub fn headers(message: &BorrowedMessage, names: &[String]) -> Vec<Header> {
-    if names.is_empty() || message.headers().is_none() {
-        return Vec::new();
-    }
-    let last = |name: &String| {
-        let value = last_header(message, &CString::new(name.as_str()).ok()?)?;
-        Some((name.clone(), value.map(Vec::from)))
+/// Queues copies of messages for one partition or, with None, for the partitions of their keys. Their
+/// headers are not sent. An error has the place of the first message that was refused. If the queue
+/// was full, then no later one was queued.
+pub fn produce(
+    client: &Client<impl ClientContext>,
+    (topic, partition): (&str, Option<i32>),
+    outputs: &[Output],
+) -> Result<(), (usize, Code)> {
+    let name = CString::new(topic).map_err(|_| (0, Code::InvalidArgument))?;
+    let describe = |output: &Output| rd::rd_kafka_message_t {
+        err: RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR,
+        rkt: ptr::null_mut(),
+        partition: 0,
+        payload: output.value.as_ptr().cast_mut().cast(),
+        len: output.value.len(),
+        key: output.key.map_or(ptr::null_mut(), |key| key.as_ptr().cast_mut().cast()),
+        key_len: output.key.map_or(0, <[u8]>::len),
+        offset: 0,
+        _private: ptr::null_mut(),
     };
-    names.iter().filter_map(last).collect()
-}
-
-/// The header in which a serializer may name the value's schema.
-pub fn schema_header<'a>(message: &'a BorrowedMessage) -> Option<&'a [u8]> {
-    message.headers()?;
-    let of_apicurio = [c"apicurio.value.globalId", c"apicurio.value.contentId"];
-    let is_apicurio = || of_apicurio.iter().any(|name| last_header(message, name).is_some());
-    last_header(message, c"__value_schema_id")
-        .flatten()
-        .or_else(|| is_apicurio().then_some(scarpd_core::record::codec::APICURIO_HEADER))
-}
-
-/// The value of the last header with this name, which may be null.
-fn last_header<'a>(
-    message: &'a BorrowedMessage,
-    name: &std::ffi::CStr,
-) -> Option<Option<&'a [u8]>> {
-    let (mut all, mut value, mut size) = (ptr::null_mut(), ptr::null(), 0);
-    // SAFETY: the message owns its headers, and the returned value cannot outlive the message.
+    let mut messages: Vec<_> = outputs.iter().map(describe).collect();
+    let count = c_int::try_from(messages.len()).map_err(|_| (0, Code::InvalidArgument))?;
+    // SAFETY: the client outlives the topic's handle. With this flag librdkafka copies the keys and
+    // the values during the call, and never writes to them.
     unsafe {
-        check(rd::rd_kafka_message_headers(message.ptr(), &mut all)).ok()?;
-        check(rd::rd_kafka_header_get_last(all, name.as_ptr(), &mut value, &mut size)).ok()?;
-        Some((!value.is_null()).then(|| std::slice::from_raw_parts(value.cast::<u8>(), size)))
+        let topic = rd::rd_kafka_topic_new(client.native_ptr(), name.as_ptr(), ptr::null_mut());
+        let topic = Owned(topic, rd::rd_kafka_topic_destroy);
+        if topic.0.is_null() {
+            return Err((0, rd::rd_kafka_last_error().into()));
+        }
+        let (partition, flags) = (partition.unwrap_or(-1), rd::RD_KAFKA_MSG_F_COPY);
+        rd::rd_kafka_produce_batch(topic.0, partition, flags, messages.as_mut_ptr(), count);
     }
+    let mut results = messages.iter().map(|message| check(message.err)).enumerate();
+    results.try_for_each(|(place, result)| result.map_err(|code| (place, code)))
 }
 
 /// A mock cluster names no controller by itself, and describing a topic waits for one.
