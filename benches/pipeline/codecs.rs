@@ -25,9 +25,12 @@ pub fn measure(options: &Options, targets: &mut Targets) -> Result<()> {
             rounds.push(Trial::run(options, Contender::Scarpd, workload, WARM_UP, drain)?);
         }
     }
-    let accuracy = formats[0].2[0].accuracy;
+    let accuracy = formats[0].2[0].answers.accuracy();
     let mut drains = formats.iter().flat_map(|(.., rounds)| rounds);
-    ensure!(drains.all(|drain| drain.accuracy == accuracy), "the formats gave different models");
+    ensure!(
+        drains.all(|drain| drain.answers.accuracy() == accuracy),
+        "the formats gave different models"
+    );
 
     report::heading(
         &format!("A backlog of {} records in each format", options.records),

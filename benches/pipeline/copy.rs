@@ -1,4 +1,4 @@
-//! The limit: the daemon's two hops with its clients' settings, and no work in between.
+//! The limit: the daemon's hops with its clients' settings, and no work in between.
 
 use std::thread;
 use std::time::{Duration, Instant};
@@ -8,6 +8,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
 use rdkafka::{Message, Offset, TopicPartitionList};
+use scarpd::settings::Settings;
 use scarpd_core::runtime::{Role, Topic};
 use scarpd_kafka::{Cluster, FRAMING, ROUND_BYTES};
 
@@ -17,12 +18,11 @@ const INTERVAL: Duration = Duration::from_millis(100);
 /// In a transaction. The daemon's are smaller, to save memory.
 const MAX_BYTES: usize = 2 << 20;
 
-pub fn run(cluster: &Cluster) -> Result<()> {
+pub fn run(settings: &Settings) -> Result<()> {
+    let cluster = &settings.cluster()?;
     thread::scope(|scope| {
-        for (role, from, to) in [
-            (Role::PERTURB, Topic::Raw, Topic::Privacy),
-            (Role::LEARN, Topic::Privacy, Topic::Predictions),
-        ] {
+        for role in settings.roles() {
+            let (from, to) = (role.input, role.outputs[0]);
             scope.spawn(move || {
                 let Err(error) = hop(cluster, role, cluster.name(from), cluster.name(to));
                 eprintln!("{error:#}");

@@ -38,7 +38,7 @@ fn round(options: &Options, workload: &Workload) -> Result<Round> {
     let copy = Trial::run(options, Contender::EagerCopy, workload, WARM_UP, |trial| {
         at_each_rate(trial, &["decisions"])
     })?;
-    Trial::run(options, Contender::Deciding, workload, WARM_UP, |trial| {
+    Trial::run(options, Contender::Serving, workload, WARM_UP, |trial| {
         let ours = at_each_rate(trial, &["decisions", "predictions"])?;
         let latencies =
             copy.into_iter().zip(ours).map(|(copy, ours)| [copy, ours].concat()).collect();
@@ -55,7 +55,7 @@ fn round(options: &Options, workload: &Workload) -> Result<Round> {
         let predict = requests::load(address, &posts, || wait(LOAD_TIME))?;
         let changing = requests::load(address, &posts, || {
             ["pin", "unpin", "rollback"].into_iter().try_for_each(|change| {
-                trial.command(&["model", change, "--execute"])?;
+                trial.command(options, &["model", change, "--execute"])?;
                 wait(Duration::from_secs(1))
             })
         })?;

@@ -33,30 +33,41 @@ pub fn row(name: &str, cells: &[String]) {
 }
 
 #[derive(Default)]
-pub struct Targets(Vec<(&'static str, [String; 3])>);
+pub struct Targets {
+    rows: Vec<(String, [String; 3])>,
+    missed: usize,
+}
 
 impl Targets {
-    pub fn at_least(&mut self, measure: &'static str, value: f64, bound: f64) {
-        self.add(measure, value, format!("at least {bound}"), value >= bound);
+    pub fn at_least(&mut self, measure: impl Into<String>, value: f64, bound: f64) {
+        self.add(measure.into(), value, format!("at least {bound}"), value >= bound);
     }
 
-    pub fn at_most(&mut self, measure: &'static str, value: f64, bound: f64) {
-        self.add(measure, value, format!("at most {bound}"), value <= bound);
+    pub fn at_most(&mut self, measure: impl Into<String>, value: f64, bound: f64) {
+        self.add(measure.into(), value, format!("at most {bound}"), value <= bound);
     }
 
-    fn add(&mut self, measure: &'static str, value: f64, target: String, met: bool) {
-        let decimals = if value < 20.0 { 2 } else { 0 };
+    fn add(&mut self, measure: String, value: f64, target: String, met: bool) {
+        let decimals = match value.abs() {
+            ..0.1 => 3,
+            ..20.0 => 2,
+            _ => 0,
+        };
         let verdict = if met { "yes" } else { "no" };
-        self.0.push((measure, [format!("{value:.decimals$}"), target, verdict.into()]));
+        self.rows.push((measure, [format!("{value:.decimals$}"), target, verdict.into()]));
+        self.missed += usize::from(!met);
     }
 
-    pub fn print(&self) {
+    /// Prints the table, and fails if a target was missed.
+    pub fn conclude(&self) -> anyhow::Result<()> {
         heading(
             "scarpd against its targets, from the medians",
             &["Measure", "Result", "Target", "Met"],
         );
-        for (measure, cells) in &self.0 {
+        for (measure, cells) in &self.rows {
             row(measure, cells);
         }
+        anyhow::ensure!(self.missed == 0, "{} of {} targets missed", self.missed, self.rows.len());
+        Ok(())
     }
 }

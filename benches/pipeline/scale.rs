@@ -16,9 +16,9 @@ pub fn measure(options: &Options, targets: &mut Targets) -> Result<()> {
     let cases = [
         ("Agrawal", Workload::agrawal(), some),
         ("Agrawal, ten times the records", Workload::agrawal(), some * 10),
-        ("25 fields, 10 labels", Workload::tiles(25, 10), few),
-        ("250 fields, 10 labels", Workload::tiles(250, 10), few),
-        ("25 fields, 100 labels", Workload::tiles(25, 100), few),
+        ("25 fields, 10 labels", Workload::tiles(25, 10, 1, 0.0), few),
+        ("250 fields, 10 labels", Workload::tiles(250, 10, 1, 0.0), few),
+        ("25 fields, 100 labels", Workload::tiles(25, 100, 1, 0.0), few),
     ];
     let mut rounds = cases.each_ref().map(|_| Vec::new());
     for round in 1..=options.rounds {
@@ -37,7 +37,7 @@ pub fn measure(options: &Options, targets: &mut Targets) -> Result<()> {
         let cost = Spread::of(rounds, |(drain, _)| drain.cpu_seconds / drain.records * 1e6);
         let memory = Spread::of(rounds, |(drain, _)| drain.peak_mebibytes);
         let (drain, rules) = &rounds[0];
-        let accuracy = format!("{:.1}", drain.accuracy * 100.0);
+        let accuracy = format!("{:.1}", drain.answers.accuracy());
         let cells =
             [records.to_string(), cost.show(1), memory.show(0), rules.to_string(), accuracy];
         report::row(name, &cells);

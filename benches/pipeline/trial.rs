@@ -12,10 +12,10 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::producer::{BaseRecord, DefaultProducerContext, Producer, ThreadedProducer};
 use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
-use serde::Deserialize;
 use tempfile::TempDir;
 
 use crate::Options;
+use crate::answers::Answers;
 use crate::contender::Contender;
 use crate::process::Process;
 use crate::workload::{KEY_FILE, Records, Workload};
@@ -23,6 +23,8 @@ use crate::workload::{KEY_FILE, Records, Workload};
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 /// Batches are whole windows, so that no record is held back.
 const WINDOW: u64 = 10;
+/// Of a longer backlog, only about this many answers are scored.
+const MAX_SCORED: u64 = 100_000;
 
 type Sender = ThreadedProducer<DefaultProducerContext>;
 
@@ -32,11 +34,12 @@ pub struct Drain {
     pub cpu_seconds: f64,
     pub peak_mebibytes: f64,
     /// Shows that the contender did the work.
-    pub accuracy: f64,
+    pub answers: Answers,
 }
 
 pub struct Trial {
     contender: Contender,
+    outputs: &'static [&'static str],
     process: Process,
     records: Records,
     config: ClientConfig,
@@ -77,13 +80,25 @@ impl Trial {
         let settings = workload.settings(&options.brokers, &application);
         fs::write(folder.path().join("scarpd.toml"), settings)?;
         fs::write(folder.path().join(KEY_FILE), "a key that is only for benchmarks")?;
+        if contender.is_rival() {
+            fs::write(folder.path().join("rival.json"), workload.rival_settings())?;
+        }
         let http = TcpListener::bind("127.0.0.1:0")?.local_addr()?.to_string();
         let command = contender.command(options, &application, &http)?;
         let process = Process::start(command, folder.path())?;
         let reader = reader(&config)?;
-        let records = workload.records();
-        let mut trial =
-            Self { contender, process, records, config, application, http, reader, folder };
+        let (records, outputs) = (workload.records(), contender.outputs(workload));
+        let mut trial = Self {
+            contender,
+            outputs,
+            process,
+            records,
+            config,
+            application,
+            http,
+            reader,
+            folder,
+        };
 
         let measured = trial.drain(warm_up).and_then(|_| measure(&mut trial));
         let measured = measured
@@ -116,40 +131,44 @@ impl Trial {
         (0..records).try_for_each(|_| send(&sender, &raw, self.records.next()))?;
         sender.flush(TIMEOUT)?;
 
-        let first = self.end_of_predictions()?;
+        let firsts = self.ends()?;
         let (started, cpu_before) = (Instant::now(), self.process.cpu_seconds()?);
         commit(&sender)?;
-        // Commit markers take offsets too, which ends this early by under one record in a thousand.
-        let (mut end, mut moved) = (first, started);
-        while end < first + records as i64 {
+        // Commit markers take offsets too, which ends this early by about one record in a thousand.
+        let (mut ends, mut moved) = (firsts.clone(), started);
+        while ends.iter().zip(&firsts).any(|(end, first)| end - first < records as i64) {
             thread::sleep(Duration::from_millis(20));
             self.process.check_alive()?;
-            let now = self.end_of_predictions()?;
-            moved = if now > end { Instant::now() } else { moved };
-            end = now;
-            ensure!(moved.elapsed() < TIMEOUT, "it stalled after {} records", end - first);
+            let now = self.ends()?;
+            moved = if now != ends { Instant::now() } else { moved };
+            ends = now;
+            ensure!(moved.elapsed() < TIMEOUT, "it stalled at the offsets {ends:?}");
         }
         let seconds = started.elapsed().as_secs_f64();
         let cpu_seconds = self.process.cpu_seconds()? - cpu_before;
         let peak_mebibytes = self.process.peak_mebibytes()?;
 
-        #[derive(Deserialize)]
-        struct Prediction<'a> {
-            predicted: Option<&'a str>,
-            actual: Option<&'a str>,
+        let (mut answers, mut seen) = (Answers::default(), 0);
+        let stride = (records / MAX_SCORED).max(1);
+        for (output, first) in self.outputs.iter().zip(firsts) {
+            let is_scored = self.outputs.last() == Some(output) && !self.contender.is_copy();
+            read(&self.reader, &self.topic(output), first, records, |json| {
+                seen += 1;
+                if is_scored && seen % stride == 0 { answers.add(json) } else { Ok(()) }
+            })?;
         }
-        let (mut scored, mut right, mut seen) = (0.0, 0.0, 0);
-        read(&self.reader, &self.topic(self.contender.output()), first, records, |json| {
-            seen += 1;
-            if seen % 10 == 0 {
-                let Prediction { predicted, actual } = serde_json::from_slice(json)?;
-                scored += 1.0;
-                right += f64::from(predicted.is_some() && predicted == actual);
-            }
-            Ok(())
-        })?;
-        let (records, accuracy) = (records as f64, right / scored);
-        Ok(Drain { records, seconds, cpu_seconds, peak_mebibytes, accuracy })
+        Ok(Drain { records: records as f64, seconds, cpu_seconds, peak_mebibytes, answers })
+    }
+
+    /// Waits until decisions come from a model that has learnt this many records. The first
+    /// snapshot has learnt only a few, and would make deciding look cheap.
+    pub fn await_model(&mut self, learnt: u64) -> Result<()> {
+        let (began, decides) = (Instant::now(), self.outputs.contains(&"decisions"));
+        while decides && !self.contender.is_copy() && self.drain(WINDOW)?.answers.version < learnt {
+            ensure!(began.elapsed() < TIMEOUT, "no snapshot has learnt {learnt} records");
+            thread::sleep(Duration::from_millis(500));
+        }
+        Ok(())
     }
 
     /// For each of `outputs`: sorted milliseconds, from when each record was due to be sent until its
@@ -211,8 +230,8 @@ impl Trial {
     }
 
     /// Runs another command of scarpd's with the contender's settings.
-    pub fn command(&self, arguments: &[&str]) -> Result<()> {
-        let mut command = std::process::Command::new(crate::SCARPD);
+    pub fn command(&self, options: &Options, arguments: &[&str]) -> Result<()> {
+        let mut command = std::process::Command::new(&options.scarpd);
         command.current_dir(&self.folder).args(arguments).args(["-c", "scarpd.toml"]);
         crate::process::time(&mut command).map(drop)
     }
@@ -240,9 +259,11 @@ impl Trial {
         config
     }
 
-    /// Asks with the reader, and so gets the end of what is committed.
-    fn end_of_predictions(&self) -> Result<i64> {
-        Ok(self.reader.fetch_watermarks(&self.topic(self.contender.output()), 0, TIMEOUT)?.1)
+    /// The end of what is committed in each output.
+    fn ends(&self) -> Result<Vec<i64>> {
+        let end =
+            |output: &&str| Ok(self.reader.fetch_watermarks(&self.topic(output), 0, TIMEOUT)?.1);
+        self.outputs.iter().map(end).collect()
     }
 }
 
@@ -286,7 +307,7 @@ fn read(
     for index in 0..count {
         match reader.poll(TIMEOUT) {
             Some(message) => each(message?.payload().unwrap_or_default())?,
-            None => bail!("only {index} of {count} predictions were committed"),
+            None => bail!("only {index} of {count} answers were committed"),
         }
     }
     Ok(reader.unassign()?)

@@ -1,17 +1,16 @@
-import com.fasterxml.jackson.annotation.JsonProperty;
 import com.fasterxml.jackson.core.JsonGenerator;
+import com.fasterxml.jackson.core.JsonParser;
+import com.fasterxml.jackson.core.JsonToken;
 import com.fasterxml.jackson.core.StreamReadFeature;
 import com.fasterxml.jackson.core.StreamWriteFeature;
 import com.fasterxml.jackson.databind.ObjectMapper;
-import com.fasterxml.jackson.databind.ObjectReader;
-import com.fasterxml.jackson.databind.ObjectWriter;
-import com.fasterxml.jackson.databind.annotation.JsonSerialize;
 import com.fasterxml.jackson.databind.json.JsonMapper;
 import com.yahoo.labs.samoa.instances.Attribute;
 import com.yahoo.labs.samoa.instances.DenseInstance;
 import com.yahoo.labs.samoa.instances.Instances;
 import com.yahoo.labs.samoa.instances.InstancesHeader;
 import java.io.ByteArrayOutputStream;
+import java.io.File;
 import java.io.IOException;
 import java.io.ObjectOutputStream;
 import java.io.UncheckedIOException;
@@ -19,10 +18,13 @@ import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Properties;
-import java.util.stream.IntStream;
+import moa.classifiers.AbstractClassifier;
+import moa.classifiers.meta.AdaptiveRandomForest;
 import moa.classifiers.trees.HoeffdingAdaptiveTree;
 import moa.core.Utils;
 import org.apache.kafka.common.serialization.Serdes;
@@ -37,51 +39,94 @@ import org.apache.kafka.streams.state.StoreBuilder;
 import org.apache.kafka.streams.state.Stores;
 
 /**
- * scarpd's pipeline for Agrawal records, on Kafka Streams and MOA. It pays for storing its state,
+ * scarpd's way from raw records to predictions, on Kafka Streams and MOA. It pays for storing its state,
  * but a benchmark never restarts it, so it has no code to load that state again.
  *
- * <p>Arguments: the brokers, and the application id.
+ * <p>Arguments: the brokers, the application id, `tree` or `forest`, and a JSON file of {@link Table}.
  */
 public final class Rival {
   static final int WINDOW = 10;
-  static final List<String> LABELS = List.of("groupA", "groupB");
   static final ObjectMapper JSON =
       JsonMapper.builder()
           .enable(StreamReadFeature.USE_FAST_DOUBLE_PARSER)
           .enable(StreamWriteFeature.USE_FAST_DOUBLE_WRITER)
           .build();
 
-  public static class Fields {
-    public double salary, commission, age, hvalue, hyears, loan;
-    public String elevel, car, zipcode;
+  public record Category(String name, List<String> values) {}
+
+  /** {@code averaged} has the places of the numbers that are replaced by their means. */
+  public record Table(List<String> numbers, List<Category> categories, Category label, int[] averaged) {}
+
+  static Table table;
+  static boolean isForest;
+  /** The place of each field: the numbers come first, and then the categories. */
+  static final Map<String, Integer> PLACES = new HashMap<>();
+
+  /** A raw record or a privacy record. */
+  static final class Row {
+    final double[] numbers = new double[table.numbers.size()];
+    final String[] categories = new String[table.categories.size()];
+    String label;
+    long partition, offset, time;
+
+    /** No two members have the same name, so the nesting can be ignored. */
+    Row(byte[] json) throws IOException {
+      try (JsonParser in = JSON.createParser(json)) {
+        for (JsonToken token; (token = in.nextToken()) != null; ) {
+          if (!token.isScalarValue()) {
+            continue;
+          }
+          Integer place = PLACES.get(in.currentName());
+          if (place == null) {
+            switch (in.currentName()) {
+              case "partition" -> partition = in.getLongValue();
+              case "offset" -> offset = in.getLongValue();
+              case "time" -> time = in.getLongValue();
+              case "kind" -> {}
+              default -> label = in.getText();
+            }
+          } else if (place < numbers.length) {
+            numbers[place] = in.getDoubleValue();
+          } else {
+            categories[place - numbers.length] = in.getText();
+          }
+        }
+      }
+    }
+
+    void writeOrigin(JsonGenerator out) throws IOException {
+      out.writeObjectFieldStart("source");
+      out.writeNumberField("partition", partition);
+      out.writeNumberField("offset", offset);
+      out.writeEndObject();
+      out.writeNumberField("time", time);
+    }
+
+    byte[] toPrivacyRecord(ByteArrayOutputStream buffer) throws IOException {
+      buffer.reset();
+      try (JsonGenerator out = JSON.createGenerator(buffer)) {
+        out.writeStartObject();
+        out.writeStringField("kind", "record");
+        writeOrigin(out);
+        out.writeObjectFieldStart("fields");
+        for (int place = 0; place < numbers.length; place++) {
+          out.writeNumberField(table.numbers.get(place), numbers[place]);
+        }
+        for (int place = 0; place < categories.length; place++) {
+          out.writeStringField(table.categories.get(place).name, categories[place]);
+        }
+        out.writeEndObject();
+        out.writeStringField("label", label);
+        out.writeEndObject();
+      }
+      return buffer.toByteArray();
+    }
   }
 
-  public static final class Raw extends Fields {
-    @JsonProperty("class")
-    public String label;
-  }
-
-  public static final class Source {
-    public int partition;
-    public long offset;
-  }
-
-  public static final class Privacy {
-    public String kind = "record";
-    public Source source = new Source();
-    public long time;
-
-    @JsonSerialize(as = Fields.class)
-    public Fields fields;
-
-    public String label;
-  }
-
-  /** Replaces salary and commission with their means over each block of ten records. */
+  /** Replaces the averaged numbers with their means over each block of ten records. */
   static final class Perturb extends ContextualProcessor<byte[], byte[], byte[], byte[]> {
-    final ObjectReader reader = JSON.readerFor(Raw.class);
-    final ObjectWriter writer = JSON.writerFor(Privacy.class);
-    final List<Privacy> held = new ArrayList<>();
+    final ByteArrayOutputStream buffer = new ByteArrayOutputStream();
+    final List<Row> held = new ArrayList<>();
     KeyValueStore<Integer, byte[]> store;
 
     @Override
@@ -93,19 +138,16 @@ public final class Rival {
     @Override
     public void process(Record<byte[], byte[]> record) {
       try {
-        Raw raw = reader.readValue(record.value());
+        var row = new Row(record.value());
         var position = context().recordMetadata().orElseThrow();
-        var privacy = new Privacy();
-        privacy.source.partition = position.partition();
-        privacy.source.offset = position.offset();
-        privacy.time = record.timestamp();
-        privacy.fields = raw;
-        privacy.label = raw.label;
+        row.partition = position.partition();
+        row.offset = position.offset();
+        row.time = record.timestamp();
         // One key for each place in the window, so the cache logs at most ten entries a commit.
         var entry = ByteBuffer.allocate(16 + record.value().length);
         entry.putLong(position.offset()).putLong(record.timestamp()).put(record.value());
         store.put(held.size(), entry.array());
-        held.add(privacy);
+        held.add(row);
         if (held.size() == WINDOW) {
           publish();
         }
@@ -115,15 +157,17 @@ public final class Rival {
     }
 
     void publish() throws IOException {
-      double salary = 0, commission = 0;
-      for (Privacy privacy : held) {
-        salary += privacy.fields.salary;
-        commission += privacy.fields.commission;
+      for (int place : table.averaged) {
+        double sum = 0;
+        for (Row row : held) {
+          sum += row.numbers[place];
+        }
+        for (Row row : held) {
+          row.numbers[place] = sum / WINDOW;
+        }
       }
-      for (Privacy privacy : held) {
-        privacy.fields.salary = salary / WINDOW;
-        privacy.fields.commission = commission / WINDOW;
-        context().forward(new Record<>(null, writer.writeValueAsBytes(privacy), privacy.time));
+      for (Row row : held) {
+        context().forward(new Record<>(null, row.toPrivacyRecord(buffer), row.time));
       }
       held.clear();
     }
@@ -131,32 +175,29 @@ public final class Rival {
 
   /** Predicts each record, then learns from it. */
   static final class Learn extends ContextualProcessor<byte[], byte[], byte[], byte[]> {
-    final ObjectReader reader = JSON.readerFor(Privacy.class);
     final ByteArrayOutputStream buffer = new ByteArrayOutputStream();
-    final HoeffdingAdaptiveTree tree = new HoeffdingAdaptiveTree();
-    final Attribute level = nominal("elevel", "level", 0, 4);
-    final Attribute car = nominal("car", "car", 1, 20);
-    final Attribute zipcode = nominal("zipcode", "zipcode", 1, 9);
+    final AbstractClassifier model = isForest ? forest() : new HoeffdingAdaptiveTree();
     InstancesHeader header;
     long version;
 
-    static Attribute nominal(String name, String prefix, int first, int last) {
-      return new Attribute(name, IntStream.rangeClosed(first, last).mapToObj(i -> prefix + i).toList());
+    static AdaptiveRandomForest forest() {
+      var forest = new AdaptiveRandomForest();
+      forest.ensembleSizeOption.setValue(10);
+      return forest;
     }
 
     @Override
     public void init(ProcessorContext<byte[], byte[]> context) {
       super.init(context);
       var attributes = new ArrayList<Attribute>();
-      for (String name : List.of("salary", "commission", "age", "hvalue", "hyears", "loan")) {
-        attributes.add(new Attribute(name));
-      }
-      attributes.addAll(List.of(level, car, zipcode, new Attribute("class", LABELS)));
-      var instances = new Instances("agrawal", attributes, 0);
+      table.numbers.forEach(name -> attributes.add(new Attribute(name)));
+      table.categories.forEach(field -> attributes.add(new Attribute(field.name, field.values)));
+      attributes.add(new Attribute(table.label.name, table.label.values));
+      var instances = new Instances("table", attributes, 0);
       instances.setClassIndex(attributes.size() - 1);
       header = new InstancesHeader(instances);
-      tree.prepareForUse();
-      tree.setModelContext(header);
+      model.prepareForUse();
+      model.setModelContext(header);
 
       KeyValueStore<Integer, byte[]> store = context.getStateStore("model");
       var clock = PunctuationType.WALL_CLOCK_TIME;
@@ -167,7 +208,7 @@ public final class Rival {
     byte[] checkpoint() {
       var bytes = new ByteArrayOutputStream();
       try (var out = new ObjectOutputStream(bytes)) {
-        out.writeObject(tree);
+        out.writeObject(model);
       } catch (IOException error) {
         throw new UncheckedIOException(error);
       }
@@ -177,7 +218,7 @@ public final class Rival {
     void snapshot(long now) {
       if (version > 0) {
         var text = new StringBuilder();
-        tree.getModelDescription(text, 0);
+        model.getModelDescription(text, 0);
         byte[] value = text.toString().getBytes(StandardCharsets.UTF_8);
         context().forward(new Record<>(new byte[] {'0'}, value, now), "models");
       }
@@ -186,18 +227,19 @@ public final class Rival {
     @Override
     public void process(Record<byte[], byte[]> record) {
       try {
-        Privacy privacy = reader.readValue(record.value());
-        Fields f = privacy.fields;
-        double[] values = {
-          f.salary, f.commission, f.age, f.hvalue, f.hyears, f.loan,
-          level.indexOfValue(f.elevel), car.indexOfValue(f.car), zipcode.indexOfValue(f.zipcode),
-          LABELS.indexOf(privacy.label)
-        };
+        var row = new Row(record.value());
+        double[] values = Arrays.copyOf(row.numbers, header.numAttributes());
+        int place = row.numbers.length;
+        for (String value : row.categories) {
+          values[place] = header.attribute(place).indexOfValue(value);
+          place++;
+        }
+        values[place] = table.label.values.indexOf(row.label);
         var instance = new DenseInstance(1, values);
         instance.setDataset(header);
-        byte[] prediction = prediction(privacy, tree.getVotesForInstance(instance));
+        byte[] prediction = prediction(row, model.getVotesForInstance(instance));
         context().forward(record.withValue(prediction), "predictions");
-        tree.trainOnInstance(instance);
+        model.trainOnInstance(instance);
         version++;
       } catch (IOException error) {
         throw new UncheckedIOException(error);
@@ -205,29 +247,25 @@ public final class Rival {
     }
 
     /** As scarpd's, without the rule and the reason, which MOA does not give. */
-    byte[] prediction(Privacy privacy, double[] votes) throws IOException {
+    byte[] prediction(Row row, double[] votes) throws IOException {
       double total = Utils.sum(votes);
       buffer.reset();
       try (JsonGenerator out = JSON.createGenerator(buffer)) {
         out.writeStartObject();
-        out.writeObjectFieldStart("source");
-        out.writeNumberField("partition", privacy.source.partition);
-        out.writeNumberField("offset", privacy.source.offset);
-        out.writeEndObject();
-        out.writeNumberField("time", privacy.time);
+        row.writeOrigin(out);
         if (total > 0) {
           int best = Utils.maxIndex(votes);
-          out.writeStringField("predicted", LABELS.get(best));
+          out.writeStringField("predicted", table.label.values.get(best));
           out.writeNumberField("confidence", share(votes[best], total));
           out.writeObjectFieldStart("probabilities");
           for (int label = 0; label < votes.length; label++) {
-            out.writeNumberField(LABELS.get(label), share(votes[label], total));
+            out.writeNumberField(table.label.values.get(label), share(votes[label], total));
           }
           out.writeEndObject();
         } else {
           out.writeNullField("predicted");
         }
-        out.writeStringField("actual", privacy.label);
+        out.writeStringField("actual", row.label);
         out.writeObjectFieldStart("model");
         out.writeNumberField("generation", 1);
         out.writeNumberField("shard", 0);
@@ -248,7 +286,11 @@ public final class Rival {
     return Stores.keyValueStoreBuilder(supplier, Serdes.Integer(), Serdes.ByteArray()).withCachingEnabled();
   }
 
-  public static void main(String[] args) {
+  public static void main(String[] args) throws IOException {
+    isForest = args[2].equals("forest");
+    table = JSON.readValue(new File(args[3]), Table.class);
+    table.numbers.forEach(name -> PLACES.put(name, PLACES.size()));
+    table.categories.forEach(field -> PLACES.put(field.name, PLACES.size()));
     String application = args[1];
     var topology =
         new Topology()
