@@ -202,8 +202,8 @@ fn tls_is_served_and_unsafe_or_broken_settings_are_refused() {
     let mut connector = SslConnector::builder(SslMethod::tls_client()).unwrap();
     connector.set_ca_file(desk.0.path().join("server.crt")).unwrap();
     let stream = connector.build().connect("127.0.0.1", connect(&listener)).unwrap();
-    let request = "POST /predict HTTP/1.1\r\nHost: a\r\nConnection: close\r\nContent-Length: 9\r\n\r\n{\"age\":1}";
-    assert_says(&exchange(stream, request), &["200 OK", r#""predicted":""#]);
+    let request = request("Connection: close\r\n", &desk.records()[0].to_string());
+    assert_says(&exchange(stream, &request), &["200 OK", r#""predicted":""#]);
     assert_says(&instance.stop(), &["serving POST https://"]);
 
     for (settings, words) in [
