@@ -17,7 +17,9 @@ pub use record::{Direction, Field, FieldType, Record, Schema, Text, Values};
 
 /// Accuracy, AUC and the other scores of a classifier.
 pub mod metrics {
-    pub use crate::model::{Band, Ranked, Ranking, RankingScores, Scored, Scores, auc, log_loss};
+    pub use crate::model::{
+        Band, LabelOrder, Ranked, Ranking, RankingScores, Scored, Scores, auc, log_loss,
+    };
 }
 
 /// What a [`Model`] takes and returns while it learns.

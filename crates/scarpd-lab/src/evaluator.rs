@@ -1,7 +1,6 @@
 //! Runs a trial's trainer, and scores its predictions.
 
 mod frozen;
-mod order;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
@@ -9,7 +8,7 @@ use std::time::Duration;
 use compact_str::ToCompactString;
 use indexmap::IndexMap;
 use scarp::Model;
-use scarp::metrics::Ranking;
+use scarp::metrics::{LabelOrder, Ranking};
 use scarp::online::{Prediction, Workspace, stated};
 use scarp::snapshot::ModelId;
 use scarpd_core::record::{Record, Text};
@@ -18,7 +17,6 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::frozen::Frozen;
-use self::order::LabelOrder;
 use super::scoreboard::Scoreboard;
 use super::timeline::Timeline;
 use super::{Confusion, Outcome, Threshold};

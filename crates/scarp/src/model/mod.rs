@@ -1,11 +1,13 @@
 //! The types that all learners share: predictions, rules, snapshots and scores.
 
+mod label_order;
 mod prediction;
 mod ranking;
 mod rule;
 mod scores;
 mod snapshot;
 
+pub use label_order::LabelOrder;
 pub use prediction::{By, LabelId, LearnOutcome, ModelId, Prediction};
 pub use ranking::{Band, Ranked, Ranking, RankingScores, auc, log_loss};
 pub use rule::{Condition, Rule, in_words};

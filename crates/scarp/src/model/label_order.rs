@@ -1,7 +1,8 @@
 //! Notices whether a stream's labels come in runs, or are sorted.
 
 use indexmap::IndexMap;
-use scarpd_core::record::{Text, limits};
+
+use crate::record::{Text, limits};
 
 /// Labels come in runs if they switch less than half as often as in a shuffled stream.
 const RUN_LENGTH: f64 = 2.0;
@@ -10,6 +11,7 @@ const MIN_EXPECTED_SWITCHES: f64 = 40.0;
 /// A sorted file switches once for each label. Allowing a few more tolerates records out of place.
 const SWITCHES_PER_LABEL: u64 = 3;
 
+/// Counts how often the label changes from one record to the next.
 #[derive(Default)]
 pub struct LabelOrder {
     counts: IndexMap<Text, u64>,
