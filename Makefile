@@ -15,7 +15,7 @@ TARGET = $(or $(CARGO_TARGET_DIR),target)
 BINARY ?= $(TARGET)/release/scarpd
 SCRIPTS = scripts/lib.sh $(shell grep -rls "^\#!.*bash" .ci scripts benches)
 
-.PHONY: fuzz test-registry test-interop accuracy help build demo test test-build lint soak failover upgrade record-release check-deploy check-live bench install uninstall kafka-up kafka-down
+.PHONY: fuzz test-python test-registry test-interop accuracy help build demo test test-build lint soak failover upgrade record-release check-deploy check-live bench install uninstall kafka-up kafka-down
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -38,7 +38,11 @@ lint: ## Check formatting, and run clippy, shellcheck and ruff
 	cargo fmt --check
 	ruff check --no-cache
 	shellcheck --external-sources $(SCRIPTS)
-	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+	cargo clippy $(CARGO_FLAGS) --workspace --all-targets -- -D warnings
+
+test-python: ## Build the Python package in a fresh environment, check its types, and run its tests
+	cargo test $(CARGO_FLAGS) --test cli --no-run
+	scripts/test-python $(TARGET)/debug/scarpd
 
 test-registry: ## Run the tests of Avro and Protobuf on a real schema registry
 	scripts/test-registry $(CARGO_FLAGS)
