@@ -19,7 +19,7 @@ use crate::settings::{Invalid, Settings};
 pub struct AnswerOptions {
     /// Answer from the rules alone, without the experts
     #[arg(long)]
-    rules_only: bool,
+    pub rules_only: bool,
     /// The label that scores are about [default: the pin's, or record.positive, or the snapshot's]
     #[arg(long, value_name = "L")]
     positive: Option<String>,
