@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 
+use scarpd_lab::assessment::{Cell, Groups, group_notes};
 use scarpd_lab::wording::{count, percent};
 use scarpd_lab::{Comparison, Confusion, tables};
 
@@ -39,10 +40,32 @@ pub fn print(
         let title = format!("Answering {label} from a threshold on{stream}");
         writeln!(out, "\n{}\n{}", heading(&title), table(tables::thresholds(in_use), 0..4))?;
     }
+    if let Some(costs) = &comparison.costs {
+        let words = paragraph(costs.in_words() + " " + &costs.caution());
+        writeln!(out, "\n{}\n{words}", heading("The cheapest threshold"))?;
+    }
+    if let Some((groups, positive)) = comparison.groups.as_ref().zip(in_use.positive.as_ref()) {
+        print_groups(out, groups, positive)?;
+    }
     for (name, outcome) in comparison.outcomes() {
         print_confusion(out, name, &outcome.confusion)?;
     }
     print_rules(out, comparison)
+}
+
+fn print_groups(out: &mut impl Write, groups: &Groups, positive: &str) -> io::Result<()> {
+    for (name, field) in &groups.0 {
+        let (verdict, _) = field.verdict(name, positive);
+        writeln!(out, "\n{}\n{}\n", heading(&format!("Results by {name}")), paragraph(verdict))?;
+        // Each group has a line of figures, and one of their intervals below it.
+        let lines = |row: Vec<Cell>| {
+            [0, 1].map(|line| Vec::from_iter(row.iter().map(|cell| cell[line].clone())))
+        };
+        let rows = field.table().into_iter().flat_map(lines);
+        writeln!(out, "{}", table(rows.filter(|row| !row.concat().is_empty()), 1..usize::MAX))?;
+        field.note().into_iter().try_for_each(|note| writeln!(out, "{}", paragraph(note)))?;
+    }
+    writeln!(out, "\n{}", paragraph(group_notes(positive)))
 }
 
 fn print_confusion(out: &mut impl Write, name: &str, confusion: &Confusion) -> io::Result<()> {

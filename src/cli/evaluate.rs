@@ -6,7 +6,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use openssl::sha::Sha256;
-use scarpd_core::record::{Field, Record, Schema, limits};
+use scarp::Direction;
+use scarp::snapshot::SnapshotField;
+use scarpd_core::record::{Field, FieldType, Record, Schema, Text, limits};
+use scarpd_lab::assessment::{Costs, MIN_RECORDS};
 use scarpd_lab::dataset::{Account, DataFile, Format, Rows};
 use scarpd_lab::wording::{self, count};
 use scarpd_lab::{
@@ -38,6 +41,9 @@ pub struct Evaluate {
     #[arg(long, value_name = "N", default_value_t = 0)]
     #[arg(value_parser = clap::value_parser!(u64).range(..=MAX_LABEL_DELAY))]
     label_delay: u64,
+    /// Find the cheapest threshold, if a false positive and a false negative cost this much
+    #[arg(long, value_name = "FALSE_POSITIVE,FALSE_NEGATIVE")]
+    costs: Option<Costs>,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -69,13 +75,16 @@ struct Json<'a> {
 }
 
 impl Evaluate {
-    pub fn run(self, settings: Settings) -> Result<()> {
+    pub fn run(self, mut settings: Settings) -> Result<()> {
         let inputs: Vec<_> =
             [&self.data.source.path].into_iter().chain(&self.test).map(PathBuf::as_path).collect();
         let page = side_output(self.report.as_deref(), &inputs)?;
         let saved = side_output(self.save_snapshot.as_deref(), &inputs)?;
         let mut answers =
             self.predictions.as_deref().map(|path| create_answers(path, &inputs)).transpose()?;
+        if let Some(label) = &self.positive {
+            settings.record.positive = Some(Field::canonical(label).into());
+        }
         let prepared = self.data.prepare(settings, true)?;
         self.data.too_few_persons(&prepared).into_iter().for_each(warn);
         let Prepared { settings, schema, file, .. } = prepared;
@@ -97,11 +106,7 @@ impl Evaluate {
         }
         let trial = TrialSettings {
             learner: settings.learner.clone(),
-            positive: self
-                .positive
-                .as_deref()
-                .map(|it| Field::canonical(it).into())
-                .or(settings.record.positive.clone()),
+            positive: settings.record.positive.clone(),
             label_delay: self.label_delay,
             keep_newest: if page.is_some() { report::DOTS } else { 0 },
         };
@@ -123,20 +128,26 @@ impl Evaluate {
             let other = other.filter(|_| !perturb.synthesizes());
             evaluation = evaluation.with_alternatives(&schema, &trial, other).map_err(Invalid)?;
         }
-        // With a test file, `--predictions` gets that file's answers, since those are the ones
-        // scored.
-        let (trained, train) = feed(
-            &mut evaluation,
-            training,
-            Trial::train,
-            answers.as_mut().filter(|_| testing.is_none()),
-        )?;
-        let (tested, test) = testing
-            .map(|it| feed(&mut evaluation, it, Trial::test, answers.as_mut()))
-            .transpose()?
-            .unzip();
+        // With a test file, `--predictions`, the costs and the groups get that file's answers, since
+        // those are the ones scored.
+        let threshold = settings.decide.as_ref().and_then(|decide| decide.threshold);
+        let mut score = |evaluation: &mut Evaluation, mut reading: Reading, step| {
+            reading.reader.read_groups()?;
+            evaluation.break_down(reading.reader.protected(), threshold, self.costs);
+            feed(evaluation, reading, &schema, step, answers.as_mut())
+        };
+        let (trained, tested) = match testing {
+            Some(testing) => (
+                feed(&mut evaluation, training, &schema, Trial::train, None)?,
+                Some(score(&mut evaluation, testing, Trial::test as fn(&mut Trial, &[Record]))?),
+            ),
+            None => (score(&mut evaluation, training, Trial::train)?, None),
+        };
         let mut comparison = evaluation.finish();
         check(&comparison, &settings)?;
+        self.warn_of_gaps(&comparison, &settings, tested.as_ref().unwrap_or(&trained));
+        let Fed { read: trained, kept: train, .. } = trained;
+        let (tested, test) = tested.map(|Fed { read, kept, .. }| (read, kept)).unzip();
         let (train, test) = (&train, &test.unwrap_or_default());
         comparison.add_spread(&Repeatable {
             schema: &schema,
@@ -176,6 +187,30 @@ impl Evaluate {
             comparison: &comparison,
         };
         Ok(writeln!(out, "{}", serde_json::to_string(&json)?)?)
+    }
+
+    /// Warns where the figures lack something that was asked for, or that decisions would show.
+    fn warn_of_gaps(&self, comparison: &Comparison, settings: &Settings, scored: &Fed) {
+        if comparison.in_use().positive.is_none() {
+            if self.costs.is_some() || !settings.record.protected.is_empty() {
+                warn("costs and results by group are about one label: name it with --positive");
+            }
+        } else if self.costs.is_some() && comparison.costs.is_none() {
+            warn(format!(
+                "there is no cheapest threshold, as that takes {MIN_RECORDS} scored records"
+            ));
+        }
+        for field in comparison.publishable().snapshot.fields.iter().filter(|it| it.required) {
+            if let Some((name, records @ 1..)) =
+                scored.gaps.iter().find(|(name, _)| *name == field.name)
+            {
+                warn(format!(
+                    "{name:?} is required, so the {} records that lack it would get a null decision; \
+                     here they were answered and scored",
+                    count(*records)
+                ));
+            }
+        }
     }
 
     fn open_test(&self, settings: &Settings, fallback: Format) -> Result<Option<DataFile>> {
@@ -227,12 +262,48 @@ impl Evaluate {
             summary += " The verdict is that of the model as it is published. The column \"original\" \
                         is the learner's own predictions, which also use the newest records and labels.";
         }
+        summary += &policy_in_words(settings, comparison);
         if comparison.in_use().in_runs {
             summary += " The labels come in runs, so the published model is renewed only now and \
                         then, and its AUC compares records that the same snapshot answered.";
         }
         summary
     }
+}
+
+/// Says which fields the model keeps a direction in, requires, and never saw.
+fn policy_in_words(settings: &Settings, comparison: &Comparison) -> String {
+    let snapshot = &comparison.publishable().snapshot;
+    let named = |is_wanted: fn(&SnapshotField) -> bool| {
+        Vec::from_iter(snapshot.fields.iter().filter(|it| is_wanted(it)).map(|it| it.name.as_str()))
+    };
+    let score = format!("The score of {}", snapshot.positive.as_deref().unwrap_or("the label"));
+    let lists = [
+        (
+            format!("{score} never falls with"),
+            named(|it| it.monotone == Some(Direction::Increasing)),
+        ),
+        (
+            format!("{score} never rises with"),
+            named(|it| it.monotone == Some(Direction::Decreasing)),
+        ),
+        ("Required".into(), named(|it| it.required)),
+        (
+            "Protected, and not learnt from".into(),
+            settings.record.protected.iter().map(|it| it.field.name.as_str()).collect(),
+        ),
+    ];
+    let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+    let mut words: String =
+        lists.map(|(title, names)| format!(" {title}: {}.", names.join(", "))).collect();
+    let threshold = settings.decide.as_ref().and_then(|decide| decide.threshold);
+    if let Some(threshold) =
+        threshold.filter(|_| comparison.groups.is_some() || comparison.costs.is_some())
+    {
+        words +=
+            &format!(" The costs and the results by group apply decide.threshold, {threshold}.");
+    }
+    words
 }
 
 fn create_answers(path: &Path, inputs: &[&Path]) -> Result<AnswerFile> {
@@ -287,7 +358,7 @@ fn check(comparison: &Comparison, settings: &Settings) -> Result<()> {
 }
 
 /// Returns the SHA-256 of a regular file. A pipe cannot be read again.
-fn file_hash(path: &Path) -> Option<String> {
+pub fn file_hash(path: &Path) -> Option<String> {
     let mut file = path.is_file().then(|| File::open(path))?.ok().map(BufReader::new)?;
     let mut hasher = Sha256::new();
     while let bytes @ [_, ..] = file.fill_buf().ok()? {
@@ -323,23 +394,40 @@ impl AnswerRow for Row {
     }
 }
 
-/// Runs one file through the evaluation, and writes its answers if there is a file for them. If the
-/// trial has noise, it also returns the records for repeating it, up to `Repeatable::MAX_RECORDS`
-/// plus one, which shows that there were too many.
+/// A file that has gone through the evaluation.
+struct Fed {
+    read: Finished,
+    /// If the trial has noise, the records for repeating it: up to `Repeatable::MAX_RECORDS` plus
+    /// one, which shows that there were too many.
+    kept: Vec<Record>,
+    /// Each number and category, with the count of the records that lack it.
+    gaps: Vec<(String, u64)>,
+}
+
+/// Runs one file through the evaluation, and writes its answers if there is a file for them.
 fn feed(
     evaluation: &mut Evaluation,
     mut reading: Reading,
+    schema: &Schema,
     step: fn(&mut Trial, &[Record]),
     answers: Option<&mut AnswerFile>,
-) -> Result<(Finished, Vec<Record>)> {
+) -> Result<Fed> {
     let (mut kept, mut record) = (Vec::new(), 0);
     let room = if evaluation.has_noise() { Repeatable::MAX_RECORDS + 1 } else { 0 };
-    let next = |record: &mut Record| {
-        let has_more = reading.next(record)?;
-        if has_more && kept.len() < room {
+    let fields = || schema.fields().filter(|(field, _)| field.kind != FieldType::Id);
+    let mut gaps = Vec::from_iter(fields().map(|(field, _)| (field.name.clone(), 0)));
+    let next = |record: &mut Record, groups: &mut Vec<Option<Text>>| {
+        if !reading.next(record)? {
+            return anyhow::Ok(false);
+        }
+        if kept.len() < room {
             kept.push(record.clone());
         }
-        anyhow::Ok(has_more)
+        for ((field, slot), (_, lacking)) in fields().zip(&mut gaps) {
+            *lacking += u64::from(!record.has(field.kind, slot));
+        }
+        reading.reader.groups().clone_into(groups);
+        Ok(true)
     };
     evaluation.run(
         next,
@@ -351,5 +439,5 @@ fn feed(
             }
         }),
     )?;
-    Ok((reading.finish()?, kept))
+    Ok(Fed { read: reading.finish()?, kept, gaps })
 }

@@ -23,6 +23,7 @@ mod policy_words;
 mod predict;
 mod produce;
 mod reading;
+mod report;
 mod reset;
 mod run;
 mod source;

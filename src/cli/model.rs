@@ -18,6 +18,7 @@ use super::export::export;
 use super::model_source::ModelChoice;
 use super::policy_words;
 use super::predict::Predict;
+use super::report::Report;
 use super::terminal::{heading, paragraph, table};
 use crate::settings::Settings;
 
@@ -47,6 +48,8 @@ enum What {
     Predict(Predict),
     /// Compare the rules of two models and, on a file, their answers
     Diff(Diff),
+    /// Write a report for a model's reviewers: its ranking, its effects and its results by group
+    Report(Report),
     /// Print the rules as one SQL query for PostgreSQL, DuckDB or SQLite
     Export {
         /// The language
@@ -79,6 +82,7 @@ impl Model {
             What::Show { json: false } => show(&stored()?),
             What::Export { table, .. } => export(stored()?, &table, &settings)?,
             What::Predict(predict) => return predict.run(settings, choice),
+            What::Report(report) => return report.run(choice, settings),
             What::Diff(diff) => return diff.run(choice, settings),
             What::Pin(pin) => return pin.run(choice, &settings),
             What::Unpin(approval) => return approval.run(Action::Unpin, choice, &settings),

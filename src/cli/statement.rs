@@ -15,22 +15,26 @@ pub struct Statement {
 }
 
 impl Statement {
-    pub fn run(self, mut settings: Settings) -> anyhow::Result<()> {
-        // The user may not be able to read the secret files, and this command needs none.
-        settings.kafka.property_files.clear();
-        settings.kafka.oauth = None;
-        settings.registry = None;
-        let (cluster, roles) = (settings.cluster()?, settings.roles());
-        let statement = statement::Statement::new(&settings.plan(&cluster)?, |topic| {
-            let is_used = roles.iter().any(|&role| cluster.topics(role).contains(&topic));
-            is_used.then(|| cluster.name(topic).to_owned())
-        });
+    pub fn run(self, settings: Settings) -> anyhow::Result<()> {
+        let statement = of(settings.clone())?;
         let out = &mut io::stdout().lock();
         if self.json {
             return Ok(writeln!(out, "{}", serde_json::to_string(&statement)?)?);
         }
         Ok(print(out, &settings.kafka.application_id, &statement)?)
     }
+}
+
+pub fn of(mut settings: Settings) -> anyhow::Result<statement::Statement> {
+    // The user may not be able to read the secret files, and a statement needs none.
+    settings.kafka.property_files.clear();
+    settings.kafka.oauth = None;
+    settings.registry = None;
+    let (cluster, roles) = (settings.cluster()?, settings.roles());
+    Ok(statement::Statement::new(&settings.plan(&cluster)?, |topic| {
+        let is_used = roles.iter().any(|&role| cluster.topics(role).contains(&topic));
+        is_used.then(|| cluster.name(topic).to_owned())
+    }))
 }
 
 fn print(

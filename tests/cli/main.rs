@@ -16,4 +16,5 @@ mod perturb;
 mod policy;
 mod predict;
 mod produce;
+mod report;
 mod synthesize;

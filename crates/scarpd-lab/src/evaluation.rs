@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use scarpd_core::perturb::{PerturbSettings, Perturbation};
-use scarpd_core::record::{Record, Schema};
+use scarpd_core::record::{ProtectedField, Record, Schema, Text};
 use serde::Serialize;
 
+use super::assessment::{Breakdown, Cheapest, Costs, Groups};
 use super::recommendation::{Choices, recommend};
 use super::{Answered, Outcome, Quality, Repeatable, Spread, Trial, TrialSettings};
 
@@ -36,6 +37,12 @@ pub struct Comparison {
     /// Filled in by [`Comparison::add_spread`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spread: Option<Spread>,
+    /// This and `groups` are of the outcome [in use](Self::in_use). They need a positive label, and
+    /// a call of [`Evaluation::break_down`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub costs: Option<Cheapest>,
+    #[serde(flatten)]
+    pub groups: Option<Groups>,
 }
 
 impl Comparison {
@@ -81,6 +88,28 @@ pub struct Evaluation {
     dropped: Option<Trial>,
     synthesized: Option<Trial>,
     method: Option<PerturbSettings>,
+    decisions: Option<Decisions>,
+}
+
+/// The tallies of the published model's answers, and what is to be worked out from them.
+struct Decisions {
+    breakdown: Breakdown,
+    threshold: Option<f64>,
+    costs: Option<Costs>,
+}
+
+impl Decisions {
+    fn finish(mut self, is_reversed: bool) -> (Option<Cheapest>, Option<Groups>) {
+        for tally in self.breakdown.tallies() {
+            if is_reversed {
+                tally.reverse();
+            }
+            self.threshold.into_iter().for_each(|threshold| tally.apply_threshold(threshold));
+        }
+        let (total, groups) = self.breakdown.finish();
+        let cheapest = self.costs.and_then(|costs| costs.cheapest(&total));
+        (cheapest, Some(groups).filter(|groups| !groups.0.is_empty()))
+    }
 }
 
 impl Evaluation {
@@ -93,6 +122,7 @@ impl Evaluation {
         Ok(Self {
             dropped: None,
             synthesized: None,
+            decisions: None,
             method: perturbation.as_ref().map(|it| it.settings().clone()),
             original: Trial::new(schema, &TrialSettings { keep_newest, ..settings.clone() }, None)?
                 .with_published(),
@@ -119,14 +149,35 @@ impl Evaluation {
         })
     }
 
+    /// From the next record on, tallies the published model's answers for the results by group and
+    /// the cheapest threshold. With `threshold`, they are the answers that it gives.
+    pub fn break_down(
+        &mut self,
+        protected: &[ProtectedField],
+        threshold: Option<f64>,
+        costs: Option<Costs>,
+    ) {
+        if !protected.is_empty() || costs.is_some() {
+            self.answering().keep_decisions();
+            self.decisions =
+                Some(Decisions { breakdown: Breakdown::new(protected), threshold, costs });
+        }
+    }
+
     /// Test-then-train. `next` overwrites the record, or returns false at the stream's end.
-    pub fn train<E>(&mut self, next: impl FnMut(&mut Record) -> Result<bool, E>) -> Result<(), E> {
-        self.run(next, Trial::train, None::<fn(_) -> _>)
+    pub fn train<E>(
+        &mut self,
+        mut next: impl FnMut(&mut Record) -> Result<bool, E>,
+    ) -> Result<(), E> {
+        self.run(|record, _| next(record), Trial::train, None::<fn(_) -> _>)
     }
 
     /// Ends the training, and scores this stream instead, without learning from it.
-    pub fn test<E>(&mut self, next: impl FnMut(&mut Record) -> Result<bool, E>) -> Result<(), E> {
-        self.run(next, Trial::test, None::<fn(_) -> _>)
+    pub fn test<E>(
+        &mut self,
+        mut next: impl FnMut(&mut Record) -> Result<bool, E>,
+    ) -> Result<(), E> {
+        self.run(|record, _| next(record), Trial::test, None::<fn(_) -> _>)
     }
 
     pub fn has_noise(&self) -> bool {
@@ -137,7 +188,8 @@ impl Evaluation {
         self.perturbed.as_mut().unwrap_or(&mut self.original)
     }
 
-    pub fn finish(self) -> Comparison {
+    pub fn finish(mut self) -> Comparison {
+        let is_reversed = self.decisions.is_some() && self.answering().decisions_are_reversed();
         let (perturbed, decided) = self.perturbed.map(Trial::finish).unzip();
         let ((original, published), decided) = (self.original.finish(), decided.flatten());
         let dropped = self.dropped.and_then(|trial| trial.finish().1);
@@ -151,7 +203,13 @@ impl Evaluation {
             )
         });
         let published = published.filter(|_| decided.is_none());
+        let has_scores =
+            decided.as_ref().or(published.as_ref()).is_some_and(|it| it.positive.is_some());
+        let decisions = self.decisions.filter(|_| has_scores);
+        let (costs, groups) = decisions.map(|it| it.finish(is_reversed)).unwrap_or_default();
         Comparison {
+            costs,
+            groups,
             original,
             published,
             perturbed,
@@ -164,10 +222,11 @@ impl Evaluation {
     }
 
     /// Runs a stream through `step`, which trains or tests. `write` is given one answer for each
-    /// record: that of `decided`, or without a sensitive field that of `original`.
+    /// record: that of `decided`, or without a sensitive field that of `original`. `next` also
+    /// overwrites the record's group in each protected field.
     pub fn run<E>(
         &mut self,
-        mut next: impl FnMut(&mut Record) -> Result<bool, E>,
+        mut next: impl FnMut(&mut Record, &mut Vec<Option<Text>>) -> Result<bool, E>,
         step: fn(&mut Trial, &[Record]),
         mut write: Option<impl FnMut(Answered) -> Result<(), E>>,
     ) -> Result<(), E> {
@@ -175,14 +234,22 @@ impl Evaluation {
             self.answering().keep_answers();
         }
         let mut batch = vec![Record::default(); BATCH];
+        let mut groups = vec![Vec::new(); BATCH];
         loop {
             let mut filled = 0;
-            while filled < BATCH && next(&mut batch[filled])? {
+            while filled < BATCH && next(&mut batch[filled], &mut groups[filled])? {
                 filled += 1;
             }
             step(&mut self.original, &batch[..filled]);
             let others = [&mut self.perturbed, &mut self.dropped, &mut self.synthesized];
             others.into_iter().flatten().for_each(|trial| step(trial, &batch[..filled]));
+            if let Some(Decisions { breakdown, .. }) = &mut self.decisions {
+                let answering = self.perturbed.as_mut().unwrap_or(&mut self.original);
+                // The first records come before the model has any score, and are left out.
+                let answers =
+                    answering.take_decisions().zip(&groups).filter(|(it, _)| it.is_some());
+                answers.for_each(|(answer, groups)| breakdown.add(groups, answer));
+            }
             if let Some(write) = &mut write {
                 self.answering().take_answers().try_for_each(write)?;
             }

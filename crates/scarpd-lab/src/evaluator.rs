@@ -12,11 +12,12 @@ use scarp::metrics::{LabelOrder, Ranking};
 use scarp::online::{Prediction, Workspace, stated};
 use scarp::snapshot::ModelId;
 use scarpd_core::record::{Record, Text};
-use scarpd_core::roles::learn::{Step, Trainer, for_positive_label};
+use scarpd_core::roles::learn::{Guess, Step, Trainer, for_positive_label};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::frozen::Frozen;
+use super::assessment::Judged;
 use super::scoreboard::Scoreboard;
 use super::timeline::Timeline;
 use super::{Confusion, Outcome, Threshold};
@@ -69,6 +70,9 @@ pub struct Evaluator {
     newest: VecDeque<Record>,
     /// The answers that nobody has taken yet, if they are wanted.
     pub answers: Option<Vec<Answered>>,
+    /// The answers of [`decide`](Self::decide) that nobody has taken yet, if they are wanted. One is
+    /// None if it had no score.
+    pub decisions: Option<Vec<Option<Judged>>>,
     numbered: Record,
     work: Workspace,
 }
@@ -89,6 +93,7 @@ impl Evaluator {
             keep_newest,
             newest: VecDeque::new(),
             answers: None,
+            decisions: None,
             numbered: Record::default(),
             work: Workspace::default(),
         }
@@ -161,13 +166,23 @@ impl Evaluator {
         };
         let answers = self.answers.iter_mut().filter(|_| !self.perturbation.is_null());
         answers.for_each(|all| all.push(Answered::new(model, prediction, raw)));
+        self.decisions.iter_mut().for_each(|all| all.push(judged(model, prediction, raw)));
         raw.label.iter().for_each(|label| board.add_unlearnt(model, prediction, label));
+    }
+
+    /// Whether `decisions` were about the commoner of two labels. Unless the positive label is
+    /// named, they are about the one that came second, as the rarer is not known until the end.
+    pub fn decisions_are_reversed(&self) -> bool {
+        let model = self.trainer.model();
+        model.named_positive().is_none()
+            && model.two_labels().is_some_and(|[commoner, rarer]| rarer < commoner)
     }
 
     /// Decides which snapshot answers. Usually the model answers as if a snapshot were taken before
     /// each record. Where labels come in runs, such a fresh snapshot would know the current run,
     /// which a published one does not, so a real snapshot answers for a while. A stream that has
-    /// had only one label so far may be in a run too.
+    /// had only one label so far may be in a run too. Monotone fields need a real snapshot as well,
+    /// since only that always keeps their directions.
     fn renew_snapshot(&mut self) {
         let model = self.trainer.model();
         if self
@@ -178,8 +193,9 @@ impl Evaluator {
             return;
         }
         let may_be_in_run = self.order.comes_in_runs() || model.labels().len() < 2;
-        let next = may_be_in_run.then(|| Frozen::new(model, &self.perturbation));
-        if std::mem::replace(&mut self.frozen, next).is_some() || may_be_in_run {
+        let is_frozen = may_be_in_run || model.schema().has_directions();
+        let next = is_frozen.then(|| Frozen::new(model, &self.perturbation));
+        if std::mem::replace(&mut self.frozen, next).is_some() || is_frozen {
             self.published.iter_mut().for_each(Scoreboard::end_period);
         }
     }
@@ -290,6 +306,16 @@ impl Evaluator {
         }
         (own, published)
     }
+}
+
+fn judged(model: &Model, prediction: &Prediction, record: &Record) -> Option<Judged> {
+    let guess = Some(Guess::new(model, prediction)).filter(|guess| !guess.score.is_nan())?;
+    let is_flagged = match model.named_positive() {
+        Some(_) => guess.predicted == model.positive(),
+        None => guess.score > 0.5,
+    };
+    let is_positive = record.label.as_ref().map(|it| guess.ranked(model, it, None).is_positive);
+    Some(Judged { score: stated(guess.score.into()), is_flagged, is_positive })
 }
 
 const SORTED: &str = "the file is sorted by its label, so the model saw one label at a time and its \

@@ -3,6 +3,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod assessment;
 pub mod audit;
 pub mod dataset;
 mod evaluation;

@@ -11,6 +11,7 @@ use scarpd_core::roles::learn::Trainer;
 use scarpd_core::stage::LabelSettings;
 use serde_json::Value;
 
+use super::assessment::Judged;
 use super::evaluator::Evaluator;
 use super::{Answered, Outcome};
 
@@ -113,6 +114,23 @@ impl Trial {
 
     pub fn take_answers(&mut self) -> impl Iterator<Item = Answered> {
         self.evaluator.answers.iter_mut().flat_map(|answers| answers.drain(..))
+    }
+
+    /// From now on, keeps the published model's answer to each raw record until
+    /// [`take_decisions`](Self::take_decisions).
+    pub(crate) fn keep_decisions(&mut self) {
+        self.evaluator.decisions.get_or_insert_default();
+    }
+
+    pub(crate) fn take_decisions(&mut self) -> impl Iterator<Item = Option<Judged>> {
+        self.evaluator.decisions.iter_mut().flat_map(|decisions| decisions.drain(..))
+    }
+
+    /// Ends the stream, and tells whether the decisions were about the other of two labels than the
+    /// positive one.
+    pub(crate) fn decisions_are_reversed(&mut self) -> bool {
+        self.end_stream();
+        self.evaluator.decisions_are_reversed()
     }
 
     /// The outcome on the records as the learner saw them and, if it was scored, that of the

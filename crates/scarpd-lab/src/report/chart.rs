@@ -28,6 +28,20 @@ pub struct Axis {
 impl Axis {
     /// Runs between round numbers around the values. `unit` follows each tick's number.
     pub fn numbers(title: &str, values: impl IntoIterator<Item = f64>, unit: &str) -> Self {
+        Self::in_steps(7.0, title, values, unit)
+    }
+
+    /// As [`numbers`](Self::numbers), with fewer ticks, for a small plot.
+    pub fn coarse(title: &str, values: impl IntoIterator<Item = f64>, unit: &str) -> Self {
+        Self::in_steps(4.0, title, values, unit)
+    }
+
+    fn in_steps(
+        steps: f64,
+        title: &str,
+        values: impl IntoIterator<Item = f64>,
+        unit: &str,
+    ) -> Self {
         let widen = |[low, high]: [f64; 2], value: f64| [low.min(value), high.max(value)];
         let [low, high] = match values.into_iter().fold([f64::MAX, f64::MIN], widen) {
             [low, high] if low > high => [0.0, 1.0],
@@ -36,7 +50,7 @@ impl Axis {
             }
             ends => ends,
         };
-        let rough = (high - low) / 7.0;
+        let rough = (high - low) / steps;
         let power = 10f64.powf(rough.log10().floor());
         let step = [1.0, 2.0, 5.0].into_iter().find(|times| times * power >= rough).unwrap_or(10.0)
             * power;

@@ -20,8 +20,22 @@ pub fn plots(comparison: &Comparison) -> Option<Value> {
         let ranked = comparison.outcomes().filter(|(_, outcome)| outcome.auc.is_some());
         ranked.map(|(name, outcome)| (name, curve(&outcome.ranking))).collect()
     };
+    Some(three_plots(lines(roc), lines(lift), lines(calibration)))
+}
+
+/// The same plots for one model, whose ranking must have an AUC. `calibration` has the mean score
+/// and the actual rate of each band, in percent.
+pub fn of_model(ranking: &Ranking, calibration: Vec<[f64; 2]>) -> Value {
+    let [roc, lift, calibration] =
+        [roc(ranking), lift(ranking), calibration].map(|it| vec![("c0", it)]);
+    three_plots(roc, lift, calibration)
+}
+
+/// The lines of one plot, each with the CSS class that colours it.
+type Lines<'a> = Vec<(&'a str, Vec<[f64; 2]>)>;
+
+fn three_plots(rocs: Lines, lifts: Lines, calibrations: Lines) -> Value {
     let percent = |title| Axis::numbers(title, [0.0, 100.0], " %");
-    let (rocs, lifts, calibrations) = (lines(roc), lines(lift), lines(calibration));
     let lift_axis = Axis::numbers(
         "lift",
         lifts.iter().flat_map(|(_, line)| line).map(|point| point[1]).chain([0.0]),
@@ -30,14 +44,14 @@ pub fn plots(comparison: &Comparison) -> Option<Value> {
     let rates = calibrations.iter().flat_map(|(_, line)| line).flatten().copied().chain([0.0]);
     let rate_axis = Axis::numbers("mean score", rates, " %");
     let diagonal = rate_axis.ends.map(|end| [end, end]);
-    Some(context! {
+    context! {
         roc => draw(percent("false positive rate"), percent("recall"), [[0.0, 0.0], [100.0, 100.0]], rocs),
         lift => draw(percent("records flagged"), lift_axis, [[0.0, 1.0], [100.0, 1.0]], lifts),
         calibration => draw(rate_axis.clone(), rate_axis.titled("actual rate"), diagonal, calibrations),
-    })
+    }
 }
 
-fn draw(x: Axis, y: Axis, guide: [[f64; 2]; 2], lines: Vec<(&str, Vec<[f64; 2]>)>) -> Chart {
+fn draw(x: Axis, y: Axis, guide: [[f64; 2]; 2], lines: Lines) -> Chart {
     let mut chart = Chart::new(SIZE, x, y);
     chart.line("guide", guide);
     lines.into_iter().for_each(|(name, points)| chart.line(name, points));

@@ -4,7 +4,7 @@ use minijinja::{Value, context};
 use scarpd_core::record::Schema;
 
 use super::chart::{Axis, Chart, colour};
-use super::{curves, list, render, rows, surface};
+use super::{curves, groups, list, render, rows, surface};
 use crate::tables::{self, measures};
 use crate::timeline::Stretch;
 use crate::wording::{count, percent};
@@ -59,6 +59,8 @@ pub fn evaluation(
         positive => shown.positive.as_deref(),
         curves => curves::plots(comparison),
         thresholds => rows(tables::thresholds(comparison.in_use())),
+        costs => comparison.costs.as_ref().map(|it| it.in_words() + " " + &it.caution()),
+        groups => comparison.groups.as_ref().zip(shown.positive.as_ref()).map(|(it, positive)| groups::section(it, positive)),
         fields => list(fields),
         surface => surface::plot(schema, shown),
         labels => list(legend.map(|label| context! { name => label.as_str(), colour => colour(labels, label) })),
