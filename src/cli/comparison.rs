@@ -11,6 +11,7 @@ use super::terminal::{heading, paragraph, table};
 /// A wider confusion matrix would not fit a terminal.
 const MAX_LABELS_SHOWN: usize = 10;
 const MAX_ROWS_SHOWN: usize = 10;
+const MAX_GROUP_COLUMNS: usize = 5;
 
 pub fn print(
     out: &mut impl Write,
@@ -61,11 +62,19 @@ fn print_groups(out: &mut impl Write, groups: &Groups, positive: &str) -> io::Re
         let lines = |row: Vec<Cell>| {
             [0, 1].map(|line| Vec::from_iter(row.iter().map(|cell| cell[line].clone())))
         };
-        let rows = field.table().into_iter().flat_map(lines);
-        writeln!(out, "{}", table(rows.filter(|row| !row.concat().is_empty()), 1..usize::MAX))?;
+        let rows = Vec::from_iter(field.table().into_iter().flat_map(lines));
+        // All the columns would not fit a terminal, so they go into two tables.
+        let columns = Vec::from_iter(1..rows[0].len());
+        for columns in columns.chunks(MAX_GROUP_COLUMNS) {
+            let part = |row: &Vec<String>| {
+                Vec::from_iter([0].iter().chain(columns).map(|&at| row[at].clone()))
+            };
+            let rows = rows.iter().map(part).filter(|row| !row.concat().is_empty());
+            writeln!(out, "{}\n", table(rows, 1..usize::MAX))?;
+        }
         field.note().into_iter().try_for_each(|note| writeln!(out, "{}", paragraph(note)))?;
     }
-    writeln!(out, "\n{}", paragraph(group_notes(positive)))
+    writeln!(out, "{}", paragraph(group_notes(positive)))
 }
 
 fn print_confusion(out: &mut impl Write, name: &str, confusion: &Confusion) -> io::Result<()> {

@@ -9,7 +9,7 @@ use scarp::{Snapshot, SnapshotPredictor};
 use scarpd_core::record::{Record, Schema};
 use scarpd_core::runtime::Timestamp;
 use scarpd_lab::assessment::{
-    Assessor, Card, Costs, DataSource, MIN_RECORDS, ModelReport, Pin, Privacy,
+    Assessor, Card, Costs, DataSource, Evidence, MIN_RECORDS, ModelReport, Pin, Privacy,
 };
 use scarpd_lab::dataset::infer::Hints;
 use scarpd_lab::dataset::{Account, is_standard_stream};
@@ -83,17 +83,11 @@ impl Report {
         let stored = choice.stored(&settings)?;
         let policy = self.answering.policy(&settings, &stored);
         let pin = stored.pin.as_ref().map(approval).or(choice.pinned.then(Pin::default));
-        let mut found = ModelReport {
-            summary: Vec::new(),
-            model: Card::new(&stored.snapshot, policy, self.answering.rules_only, pin),
-            privacy: Privacy::new(&stored.snapshot, statement(&settings, &stored.snapshot)),
-            data: None,
-            baseline: None,
-            assessment: None,
-        };
-        let account =
-            self.data.as_ref().map(|data| self.assess(data, settings.clone(), &stored, &mut found));
-        let (account, found) = (account.transpose()?, found.summarized());
+        let model = Card::new(&stored.snapshot, policy, self.answering.rules_only, pin);
+        let privacy = Privacy::new(&stored.snapshot, statement(&settings, &stored.snapshot));
+        let assessed = self.data.as_ref().map(|data| self.assess(data, settings.clone(), &stored));
+        let (evidence, account) = assessed.transpose()?.unzip();
+        let found = ModelReport::new(model, privacy, evidence);
         if let Some(page) = page {
             let name =
                 choice.snapshot.as_deref().map_or(settings.kafka.application_id.clone(), file_name);
@@ -115,14 +109,13 @@ impl Report {
         Ok(())
     }
 
-    /// Adds to `found` all that the data and the baseline tell. Returns the data's account.
+    /// Applies the model to the data and the baseline. Also returns the data's account.
     fn assess(
         &self,
         data: &SourceOptions,
         mut settings: Settings,
         stored: &StoredModel,
-        found: &mut ModelReport,
-    ) -> Result<Account> {
+    ) -> Result<(Evidence, Account)> {
         let snapshot = &stored.snapshot;
         let (mut file, schema) =
             open(data, (self.label.as_deref(), &[]), &mut settings, &[snapshot])?;
@@ -149,14 +142,12 @@ impl Report {
         reading.reader.compare_spellings(snapshot);
         reading.reader.read_groups()?;
         let (assessor, read) = answer_all(reading, &predictor, &schema)?;
-        found.data = Some(source(&data.path, &read));
-        let mut baseline = None;
-        if let Some((path, reading)) = earlier {
+        let baseline = earlier.map(|(path, reading)| {
             let (assessor, read) = answer_all(reading, &predictor, &schema)?;
-            (baseline, found.baseline) =
-                (Some(assessor.into_baseline()), Some(source(path, &read)));
-        }
-        let assessment = assessor.finish(self.costs, baseline.as_ref());
+            anyhow::Ok((assessor.into_baseline(), source(path, &read)))
+        });
+        let (sample, baseline) = baseline.transpose()?.unzip();
+        let assessment = assessor.finish(self.costs, sample.as_ref());
         if self.costs.is_some() && assessment.costs.is_none() {
             bail!(Invalid(format!(
                 "--costs needs {MIN_RECORDS} answered records with a label, and {} has {}: name the \
@@ -169,8 +160,7 @@ impl Report {
                 "{unknown} records have a label that the model never learnt: check its spelling"
             ));
         }
-        found.assessment = Some(assessment);
-        Ok(read.account)
+        Ok((Evidence { data: source(&data.path, &read), baseline, assessment }, read.account))
     }
 }
 

@@ -111,8 +111,13 @@ fn a_report_shows_nothing_that_few_records_have() {
     let rare = "987654.25,astronaut,intersex,yes\n-4321.75,astronaut,intersex,no\n";
     desk.write("people.csv", desk.read("people.csv") + rare);
     let boxed = r#""rules":[{"id":9,"label":"yes","confidence":0.6,"support":1,"prototype":{"debt":987654.25},
-        "when":[{"field":"debt","at_least":987654.25},{"field":"job","in":["astronaut"]}]},"#;
-    desk.write("model.json", MODEL.replace(r#""rules":["#, boxed));
+        "when":[{"field":"debt","at_least":987654.25},{"field":"job","in":["astronaut"]}]},
+        {"id":8,"label":"yes","confidence":0.6,"support":60,"when":[{"field":"job","in":["miner","astronaut"]}]},"#;
+    let familiar = r#""category","familiar_values":["astronaut","miner","nurse"]"#;
+    desk.write(
+        "model.json",
+        MODEL.replace(r#""rules":["#, boxed).replace(r#""category""#, familiar),
+    );
     let options = "--label class --protected sex,job --baseline people.csv -o page.html --json";
     let json = desk.run(&format!("{REPORT} {options}")).out;
     for text in [&json, &desk.read("page.html")] {
@@ -121,6 +126,14 @@ fn a_report_shows_nothing_that_few_records_have() {
         }
     }
     assert!(json.contains(r#""in_small_groups":2"#) && json.contains("learnt from job itself"));
+    assert!(json.contains("job is miner or (a value not shown)"));
+
+    // This learner's bounds are the values of records.
+    let boxes = MODEL.replace("scarp", "scarp-paper").replace(":50}", ":51.234}");
+    desk.write("model.json", boxes);
+    let rules = &desk.json("model report --snapshot model.json --json")["rules"];
+    assert_eq!(rules[0]["when"], "debt is over 51");
+    desk.write("model.json", MODEL);
 
     desk.write("people.csv", format!("debt,job\n{}", "30,nurse\n".repeat(19)));
     desk.refuses(1, REPORT, "fewer than 20");
@@ -195,4 +208,21 @@ fn evaluate_prints_its_groups_and_costs_and_puts_them_in_its_page() {
             assert!(text.contains(words), "{words}");
         }
     }
+}
+
+#[test]
+fn a_report_names_the_approval_and_says_when_it_departs_from_it() {
+    let desk = desk();
+    let pin =
+        r#"{"pin":{"threshold":0.05,"positive":"yes","approver":"A. <Roe>","time":86400000},"#;
+    desk.write("model.json", MODEL.replacen('{', pin, 1));
+    let json = desk.json(&format!("{REPORT} -o page.html --json"));
+    assert_eq!(json["flagged"], 1.0);
+    let approved = "Approved by A. <Roe> on 1970-01-02, with a threshold of 0.05.";
+    assert_eq!(json["summary"][0]["words"], approved);
+    assert!(desk.read("page.html").contains("A. &lt;Roe&gt;"));
+
+    let json = desk.json(&format!("{REPORT} --positive no --threshold 0.5 --json"));
+    assert_eq!((&json["flagged"], &json["summary"][0]["attention"]), (&json!(0.7), &json!(true)));
+    assert_eq!(json["model"]["fields"][0]["monotone"], "decreasing");
 }

@@ -2,12 +2,11 @@
 
 use indexmap::IndexMap;
 use scarp::decision::Policy;
-use scarp::snapshot::{ModelId, Rule, SnapshotField};
+use scarp::snapshot::{ModelId, SnapshotField};
 use scarp::{Direction, FieldType, Snapshot};
 use scarpd_core::record::Text;
 use serde::Serialize;
 
-use super::MIN_RECORDS;
 use crate::statement::Statement;
 
 /// The model, and the policy under which a report applies it.
@@ -27,8 +26,6 @@ pub struct Card<'a> {
     pub rules_only: bool,
     pub pin: Option<Pin>,
     pub fields: Vec<CardField<'a>>,
-    /// The rules, without their typical records. One that [rests on few](rests_on_few) is left out.
-    pub rules: Vec<Rule>,
 }
 
 /// A snapshot's field without its familiar range and values, which could be those of one record.
@@ -52,11 +49,6 @@ pub struct Pin {
     pub policy: Option<Policy>,
 }
 
-/// Whether a rule covers so few records that its conditions could be their very values.
-pub fn rests_on_few(rule: &Rule) -> bool {
-    !rule.when.is_empty() && (rule.support as f64) < MIN_RECORDS as f64 * rule.confidence
-}
-
 impl<'a> Card<'a> {
     /// `policy` and `rules_only` say how the report applies the model.
     pub fn new(snapshot: &'a Snapshot, policy: Policy, rules_only: bool, pin: Option<Pin>) -> Self {
@@ -77,8 +69,6 @@ impl<'a> Card<'a> {
                 required: field.required,
                 reason_code: field.reason_code.as_deref(),
             }));
-        let rules = snapshot.rules_to_read().into_iter().map(|it| it.rule);
-        let rules = rules.filter(|rule| !rests_on_few(rule));
         Self {
             snapshot,
             id: snapshot.model,
@@ -89,7 +79,6 @@ impl<'a> Card<'a> {
             rules_only,
             pin,
             fields,
-            rules: rules.map(|rule| Rule { prototype: IndexMap::new(), ..rule }).collect(),
         }
     }
 
@@ -126,11 +115,11 @@ impl Privacy {
         let names = Vec::from_iter(fields.map(|it| it.name.as_str()).filter(is_learnt));
         let fields = match names.is_empty() {
             true => "its sensitive fields".to_owned(),
-            false => names.join(", "),
+            false => format!("its sensitive fields ({})", names.join(", ")),
         };
         let claim = match epsilon {
             Some(epsilon) if snapshot.is_synthetic() => format!(
-                "It never saw a real value of {fields}, only draws with differential privacy at an \
+                "It never saw the real values of {fields}, only draws with differential privacy at an \
                  epsilon of {epsilon} for each record."
             ),
             Some(epsilon) => format!(

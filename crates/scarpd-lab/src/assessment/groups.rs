@@ -220,7 +220,7 @@ impl FieldGroups {
         let words = format!(
             "By {field}, the share answered \"{positive}\" runs from {from} ({of_least}) to {to} \
              ({of_most}). The lowest impact ratio is {impact} if that answer is unwelcome, and \
-             {if_welcome} if it is welcome; under {FOUR_FIFTHS} is the usual sign of adverse impact."
+             {if_welcome} if it is welcome."
         );
         (words, ratios.into_iter().flatten().any(|ratio| ratio < FOUR_FIFTHS))
     }
@@ -244,8 +244,8 @@ pub fn cell(figures: &Estimates, name: &str, places: Option<usize>) -> Cell {
 pub fn group_notes(positive: &str) -> String {
     format!(
         "Flagged is the share answered \"{positive}\". The impact ratio is a group's share of the \
-         other answers, over that of the group that gets them most. False positives are a share of \
-         the records without that label, and false negatives of those with it. The ranges are 95 % \
-         confidence intervals."
+         other answers, over that of the group that gets them most; under {FOUR_FIFTHS} is the usual \
+         sign of adverse impact. False positives are a share of the records without that label, and \
+         false negatives of those with it. The ranges are 95 % confidence intervals."
     )
 }

@@ -9,6 +9,7 @@ mod effects;
 mod groups;
 mod interval;
 mod proxies;
+mod rules;
 mod sample;
 mod stability;
 mod summary;
@@ -20,18 +21,20 @@ use scarp::{Answer, SnapshotPredictor};
 use scarpd_core::record::{ProtectedField, Record, Schema, Text};
 use serde::Serialize;
 
-pub use card::{Card, Pin, Privacy, rests_on_few};
+pub use card::{Card, Pin, Privacy};
 pub use costs::{Cheapest, Costs};
 pub use effects::{Effect, Setting};
 pub use groups::{Breakdown, Cell, FieldGroups, Groups, cell, group_notes};
 pub use interval::{Estimate, Estimates};
 pub use proxies::{Proxy, STANDS_IN};
+pub use rules::{ShownRule, shown_rule_notes};
 pub use sample::Sample;
 pub use stability::{LARGE_SHIFT, MODERATE_SHIFT, Stability, shift_in_words};
 pub use summary::Finding;
 pub use tally::{CalibrationBand, Judged};
 
 use interval::Share;
+use rules::CommonValues;
 use sample::Sampled;
 
 pub const MIN_RECORDS: u64 = 20;
@@ -48,6 +51,30 @@ pub struct ModelReport<'a> {
     pub baseline: Option<DataSource>,
     #[serde(flatten)]
     pub assessment: Option<Assessment>,
+    pub rules: Vec<ShownRule>,
+}
+
+/// The files that a report was made from, and what they told.
+pub struct Evidence {
+    pub data: DataSource,
+    pub baseline: Option<DataSource>,
+    pub assessment: Assessment,
+}
+
+impl<'a> ModelReport<'a> {
+    pub fn new(model: Card<'a>, privacy: Privacy, evidence: Option<Evidence>) -> Self {
+        let none = CommonValues::default();
+        let common = evidence.as_ref().map_or(&none, |it| &it.assessment.common_values);
+        let rules = rules::shown_rules(model.snapshot, common);
+        let summary = summary::findings(&model, &privacy, evidence.as_ref());
+        let (data, baseline, assessment) = match evidence {
+            Some(Evidence { data, baseline, assessment }) => {
+                (Some(data), baseline, Some(assessment))
+            }
+            None => (None, None, None),
+        };
+        Self { summary, model, privacy, data, baseline, assessment, rules }
+    }
 }
 
 /// A file that a report was made from.
@@ -83,6 +110,8 @@ pub struct Assessment {
     pub stability: Option<Stability>,
     #[serde(skip)]
     pub ranking: Ranking,
+    #[serde(skip)]
+    common_values: CommonValues,
 }
 
 #[derive(Default, Serialize)]
@@ -188,7 +217,10 @@ impl<'a> Assessor<'a> {
         let proxies = groups.0.iter().enumerate().map(|(place, (name, shown))| {
             (name.clone(), proxies::proxies(schema, &sample, place, shown))
         });
+        let mut common_values = CommonValues::default();
+        baseline.into_iter().chain([&sample]).for_each(|it| common_values.add(schema, it));
         Assessment {
+            common_values,
             counts,
             figures,
             calibration: if total.has_labels() { total.calibration() } else { Vec::new() },

@@ -4,13 +4,15 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::stability::{MODERATE_SHIFT, shift_in_words};
-use super::{Assessment, Card, MIN_RECORDS, ModelReport, Stability};
+use super::{Assessment, Card, Estimates, Evidence, MIN_RECORDS, Privacy, Stability};
 use crate::wording::{count, decimals, percent};
 
 /// The most fields that one sentence names.
 const MAX_NAMED: usize = 3;
 /// Null decisions, or unfamiliar values, call for attention from this share of the records on.
 const NOTABLE_SHARE: f64 = 0.01;
+/// Of ten bands with true probabilities, more than this many miss their interval 1 % of the time.
+const BANDS_OFF_BY_CHANCE: usize = 2;
 
 #[derive(Debug, Serialize)]
 pub struct Finding {
@@ -24,33 +26,23 @@ fn finding(topic: &'static str, attention: bool, words: String) -> Finding {
     Finding { topic, words, attention }
 }
 
-impl ModelReport<'_> {
-    /// Fills in `summary` from the rest of the report.
-    pub fn summarized(mut self) -> Self {
-        let model = &self.model;
-        let mut summary = vec![approval(model)];
-        match &self.assessment {
-            Some(data) => {
-                summary.extend(ranking(model, data));
-                summary.extend(calibration(model, data));
-                summary.extend(answers(model, data));
-                summary.extend(data.costs.iter().map(|it| finding("Costs", false, it.in_words())));
-                summary.extend(gaps(data, self.data.as_ref().map_or(0, |it| it.rejected)));
-                summary.extend(groups(model, data));
-                summary.extend(data.stability.iter().map(stability));
-            }
-            None => summary.push(finding(
-                "Data",
-                true,
-                "No records were given, so this report says what the model is, and not how well it \
-                 does."
-                    .into(),
-            )),
-        }
-        summary.push(finding("Privacy", false, self.privacy.claim.clone()));
-        self.summary = summary;
-        self
+pub fn findings(model: &Card, privacy: &Privacy, evidence: Option<&Evidence>) -> Vec<Finding> {
+    let mut findings = vec![approval(model)];
+    if let Some(Evidence { data: source, assessment: data, .. }) = evidence {
+        findings.extend(ranking(model, data));
+        findings.extend(calibration(model, data));
+        findings.extend(answers(model, data));
+        findings.extend(data.costs.iter().map(|it| finding("Costs", false, it.in_words())));
+        findings.extend(gaps(data, source.rejected));
+        findings.extend(groups(model, data));
+        findings.extend(data.stability.iter().map(stability));
+    } else {
+        let words =
+            "No records were given, so this says what the model is, and not how well it does.";
+        findings.push(finding("Data", true, words.into()));
     }
+    findings.push(finding("Privacy", false, privacy.claim.clone()));
+    findings
 }
 
 fn approval(model: &Card) -> Finding {
@@ -112,22 +104,34 @@ fn ranking(model: &Card, Assessment { counts, figures, .. }: &Assessment) -> Opt
     Some(finding("Ranking", is_chance, words))
 }
 
-fn calibration(model: &Card, Assessment { figures, .. }: &Assessment) -> Option<Finding> {
-    let (expected, rate) = (figures.value("mean_score")?, figures.get("rate")?);
-    let verdict = match rate.interval? {
-        [low, _] if expected < low => Some("too low"),
-        [_, high] if expected > high => Some("too high"),
+fn calibration(model: &Card, data: &Assessment) -> Option<Finding> {
+    // Whether the mean score lies below or above the interval of the actual rate.
+    let fault = |figures: &Estimates| match (
+        figures.value("mean_score")?,
+        figures.get("rate")?.interval?,
+    ) {
+        (expected, [low, _]) if expected < low => Some("too low"),
+        (expected, [_, high]) if expected > high => Some("too high"),
         _ => None,
     };
-    let words = format!(
-        "The scores expect {} of the records to be \"{}\", and {} are. {}",
-        percent(Some(expected)),
+    let [expected, rate] = ["mean_score", "rate"].map(|name| data.figures.value(name));
+    let mut words = format!(
+        "The scores expect {} of the records to be \"{}\", and {} are",
+        percent(Some(expected?)),
         model.positive.as_deref()?,
-        percent(Some(rate.value)),
-        verdict
-            .map_or("The gap is within chance.".into(), |it| format!("They are {it} on average.")),
+        percent(rate),
     );
-    Some(finding("Calibration", verdict.is_some(), words))
+    words +=
+        &fault(&data.figures).map_or(".".into(), |it| format!(", so they are {it} on average."));
+    let bands = data.calibration.len();
+    let off = data.calibration.iter().filter(|band| fault(&band.figures).is_some()).count();
+    if bands > 1 {
+        words += &format!(
+            " They match the actual rate, within chance, in {} of {bands} bands.",
+            bands - off
+        );
+    }
+    Some(finding("Calibration", fault(&data.figures).is_some() || off > BANDS_OFF_BY_CHANCE, words))
 }
 
 fn answers(model: &Card, Assessment { figures, .. }: &Assessment) -> Option<Finding> {

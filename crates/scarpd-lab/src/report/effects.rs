@@ -16,7 +16,7 @@ pub fn plots(model: &Card, data: &Assessment) -> Option<Value> {
     let usual = 100.0 * data.usual_score?;
     let (drawn, others): (Vec<_>, Vec<_>) = data.effects.iter().partition(|it| it.points.len() > 1);
     let scores = drawn.iter().flat_map(|it| &it.points).map(|point| 100.0 * point.mean_score);
-    let scale = Axis::coarse("mean score", scores.chain([0.0, usual]), " %");
+    let scale = Axis::coarse("mean score, %", scores.chain([0.0, usual]), "");
     let plots = drawn.iter().map(|effect| {
         let field = model.fields.iter().find(|field| field.name == effect.field);
         let direction = field.and_then(|field| field.monotone).map(direction_in_words);

@@ -8,7 +8,7 @@ use super::groups::{self, cells};
 use super::{curves, effects, list, render, rows};
 use crate::assessment::{
     Assessment, Card, Cell, DataSource, LARGE_SHIFT, MIN_RECORDS, MODERATE_SHIFT, ModelReport,
-    Privacy, STANDS_IN, Stability, cell, rests_on_few, shift_in_words,
+    Privacy, STANDS_IN, ShownRule, Stability, cell, shift_in_words, shown_rule_notes,
 };
 use crate::tables;
 use crate::wording::{count, decimals, percent};
@@ -19,7 +19,7 @@ const MIN_PROXIES_SHOWN: usize = 5;
 
 /// `name` says where the model is from: its application, or its file.
 pub fn model(name: &str, report: &ModelReport) -> String {
-    let ModelReport { summary, model, privacy, data, baseline, assessment } = report;
+    let ModelReport { summary, model, privacy, data, baseline, assessment, rules } = report;
     let findings = summary
         .iter()
         .map(|it| context! { topic => it.topic, words => &it.words, attention => it.attention });
@@ -40,15 +40,16 @@ pub fn model(name: &str, report: &ModelReport) -> String {
         stands_in => STANDS_IN,
         stability => assessed.and_then(|it| it.stability.as_ref()).map(stability),
         privacy => claims(privacy),
-        rules => rows(rules(model.snapshot)),
-        rule_notes => tables::rule_notes(model.snapshot),
+        rules => rows(rule_table(model.snapshot, rules)),
+        rule_notes => tables::rule_notes(model.snapshot) + " " + &shown_rule_notes(model.snapshot),
         rules_left_out => model.snapshot.rules_left_out,
         data => data.as_ref().map(source),
         baseline => baseline.as_ref().map(source),
         least => MIN_RECORDS,
         version => env!("CARGO_PKG_VERSION"),
     };
-    render("model.html", page)
+    // A line must not break between a figure and its percent sign.
+    render("model.html", page).replace(" %", "\u{a0}%")
 }
 
 fn introduction(model: &Card, data: Option<&DataSource>) -> String {
@@ -169,11 +170,11 @@ fn performance(data: &Assessment) -> Option<Value> {
         let [value, interval] = cell(&data.figures, name, places);
         context! { title, value, interval }
     });
-    let header = ["Band", "Records", "Mean score", "Actual rate", "95 % interval"];
+    let header = ["Band", "Records", "Mean score", "Actual rate"];
     let bands = data.calibration.iter().enumerate().map(|(place, band)| {
-        let [rate, interval] = cell(&band.figures, "rate", None);
         let expected = percent(band.figures.value("mean_score"));
-        [(place + 1).to_string(), count(band.records), expected, rate, interval].map(plain).to_vec()
+        let cells = [(place + 1).to_string(), count(band.records), expected].map(plain);
+        cells.into_iter().chain([cell(&band.figures, "rate", None)]).collect()
     });
     let points = data.calibration.iter().filter_map(|band| {
         Some([band.figures.value("mean_score")?, band.figures.value("rate")?].map(|it| 100.0 * it))
@@ -226,13 +227,10 @@ fn claims(Privacy { claim, statement, perturbation }: &Privacy) -> Value {
     context! { claim, statement, hides => !perturbation.is_null() }
 }
 
-/// The table of rules, without the conditions that could be the values of a few records.
-fn rules(snapshot: &Snapshot) -> Vec<Vec<String>> {
+fn rule_table(snapshot: &Snapshot, rules: &[ShownRule]) -> Vec<Vec<String>> {
     let mut table = tables::rules(snapshot);
-    for (row, to_read) in table.iter_mut().skip(1).zip(snapshot.rules_to_read()) {
-        if let Some(when) = row.last_mut().filter(|_| rests_on_few(&to_read.rule)) {
-            *when = format!("(not shown, as it rests on under {MIN_RECORDS} records)");
-        }
+    for (when, rule) in table.iter_mut().skip(1).flat_map(|row| row.last_mut()).zip(rules) {
+        when.clone_from(&rule.when);
     }
     table
 }
