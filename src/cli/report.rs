@@ -29,7 +29,7 @@ use crate::settings::{Invalid, Settings};
 #[derive(clap::Args)]
 #[command(
     mut_arg("path", |data| {
-        data.long("data").required(false).value_name("FILE")
+        data.long("data").required(false).value_name("FILE").display_order(0)
             .help("Records to apply the model to, best those that it has not learnt from")
     }),
     mut_group("SourceOptions", |options| options.requires("path")),

@@ -12,7 +12,7 @@ const EXPLAINED_RECORDS: usize = 2000;
 /// Each point of a plot is a mean over this many records, which supply the other fields.
 const BACKGROUND_RECORDS: usize = 300;
 const STEPS_PER_NUMBER: usize = 20;
-const MAX_CATEGORY_VALUES: usize = 12;
+const MAX_CATEGORY_VALUES: usize = 24;
 
 #[derive(Debug, Serialize)]
 pub struct Effect {

@@ -212,7 +212,13 @@ impl FieldGroups {
             return (words, true);
         };
         let [from, to] = [least, most].map(|share| percent(Some(share)));
-        if least == most {
+        if most == 0.0 {
+            let words = format!(
+                "By {field}, no group is ever answered \"{positive}\". To compare them, set a \
+                 threshold that flags some records."
+            );
+            return (words, false);
+        } else if least == most {
             return (format!("By {field}, {to} of each group are answered \"{positive}\"."), false);
         }
         let ratios = [high.value("impact_ratio"), low.value("flagged_ratio")];

@@ -111,7 +111,7 @@ pub struct Chart {
 impl Chart {
     pub fn new(size: [f64; 2], x: Axis, y: Axis) -> Self {
         let letters = y.ticks.iter().map(|(_, name)| name.chars().count().min(MAX_LETTERS)).max();
-        let left = 16.0 + LETTER_WIDTH * letters.unwrap_or(0).max(3) as f64;
+        let left = 22.0 + LETTER_WIDTH * letters.unwrap_or(0).max(3) as f64;
         Self { size, left, axes: [x, y], boxes: Vec::new(), paths: Vec::new() }
     }
 

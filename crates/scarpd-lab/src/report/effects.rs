@@ -19,7 +19,10 @@ pub fn plots(model: &Card, data: &Assessment) -> Option<Value> {
     let scale = Axis::coarse("mean score, %", scores.chain([0.0, usual]), "");
     let plots = drawn.iter().map(|effect| {
         let field = model.fields.iter().find(|field| field.name == effect.field);
-        let direction = field.and_then(|field| field.monotone).map(direction_in_words);
+        let direction = field.and_then(|field| field.monotone).map(|direction| match direction {
+Direction::Increasing => "increasing",
+Direction::Decreasing => "decreasing",
+});
         let (chart, note) = match effect.points[0].value {
             Setting::Number(_) => curve(effect, &scale, usual),
             _ => bars(effect, &scale, usual),
@@ -28,13 +31,6 @@ pub fn plots(model: &Card, data: &Assessment) -> Option<Value> {
     });
     let others = Vec::from_iter(others.iter().map(|it| it.field.as_str())).join(", ");
     (!drawn.is_empty()).then(|| context! { plots => list(plots), others })
-}
-
-pub fn direction_in_words(direction: Direction) -> &'static str {
-    match direction {
-        Direction::Increasing => "never lowers the score",
-        Direction::Decreasing => "never raises the score",
-    }
 }
 
 /// A number's plot, and a note on its missing values.

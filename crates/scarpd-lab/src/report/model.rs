@@ -1,7 +1,7 @@
 //! The page of `model report`.
 
 use minijinja::{Value, context};
-use scarp::Snapshot;
+use scarp::{Direction, Snapshot};
 use scarpd_core::record::FieldType;
 
 use super::groups::{self, cells};
@@ -136,7 +136,10 @@ fn fields(model: &Card, data: Option<&Assessment>) -> Vec<Vec<Cell>> {
         [
             Some(field.name.to_owned()),
             Some(if field.kind == FieldType::Number { "number" } else { "category" }.into()),
-            field.monotone.map(|it| effects::direction_in_words(it).into()),
+            field.monotone.map(|direction| match direction {
+                Direction::Increasing => "never lowers the score".into(),
+                Direction::Decreasing => "never raises the score".into(),
+            }),
             field.required.then(|| "yes".into()),
             field.reason_code.as_ref().map(ToString::to_string),
             effect(field.name).map(|(_, it)| percent(Some(it.importance))),
