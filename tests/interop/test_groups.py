@@ -3,7 +3,14 @@
 import json
 
 import pandas
-from fairlearn.metrics import MetricFrame, count, demographic_parity_ratio, false_negative_rate, false_positive_rate, selection_rate
+from fairlearn.metrics import (
+    MetricFrame,
+    count,
+    demographic_parity_ratio,
+    false_negative_rate,
+    false_positive_rate,
+    selection_rate,
+)
 from rig import Case
 from sklearn.metrics import roc_auc_score, roc_curve
 
