@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::learn::{
-    LearnerSettings, Model, RestoreError, SectionReader, SectionWriter, SnapshotPredictor,
+    LearnerSettings, Model, RestoreError, Section, SectionReader, SectionWriter, SnapshotPredictor,
     Workspace,
 };
 use crate::model::{ModelId, Prediction, Snapshot};
@@ -13,6 +13,7 @@ use crate::record::{Schema, Values, limits};
 /// is kept until the records learnt have grown by `1 / SNAPSHOT_LIFE`, or by `MAX_SNAPSHOT_AGE`.
 const SNAPSHOT_LIFE: u64 = 8;
 const MAX_SNAPSHOT_AGE: u64 = 10_000;
+const POSITIVE: Section = Section { name: "positive label", version: 1 };
 
 /// A classifier that learns from one record at a time. The [crate's page](crate) has an example.
 pub struct Classifier {
@@ -82,7 +83,6 @@ impl Classifier {
     }
 
     /// Names the label that scores and monotone fields are about. By default it is the rarer of two.
-    /// It is not saved, so name it again after [`restore`](Self::restore).
     pub fn with_positive(mut self, label: Option<&str>) -> Self {
         self.model.set_positive(label);
         Self { predicted: None, published: None, ..self }
@@ -152,8 +152,7 @@ impl Classifier {
 
     /// Changes to a schema that has gained fields. This copies the whole model.
     pub fn widen(&mut self, schema: &Schema) -> Result<(), Error> {
-        let widened = Self::restore(&self.save(), schema, &self.settings)?;
-        *self = widened.with_positive(self.model.named_positive().map(|label| label.as_str()));
+        *self = Self::restore(&self.save(), schema, &self.settings)?;
         Ok(())
     }
 
@@ -165,7 +164,10 @@ impl Classifier {
     /// All that the classifier needs to learn on later. Unlike a snapshot, this holds a sample of the
     /// records, so keep it as safe as the records themselves.
     pub fn save(&self) -> Vec<u8> {
-        SectionWriter::collect(|out| self.model.save(out))
+        SectionWriter::collect(|out| {
+            out.put(POSITIVE, &self.model.named_positive());
+            self.model.save(out);
+        })
     }
 
     /// Reads what [`save`](Self::save) returned. The schema may have gained fields since.
@@ -176,9 +178,10 @@ impl Classifier {
     ) -> Result<Self, Error> {
         settings.check(schema).map_err(Error::Settings)?;
         let mut stored = SectionReader::new(&mut bytes)?;
+        let positive: Option<String> = stored.take(POSITIVE)?;
         let model = Model::restore(&mut stored, settings, schema)?;
         stored.finish()?;
-        Ok(Self::of(model, settings))
+        Ok(Self::of(model, settings).with_positive(positive.as_deref()))
     }
 
     fn check(&self, values: &Values) -> Result<(), Error> {

@@ -31,6 +31,13 @@ impl Policy {
                 )));
             }
         }
+        if let Some(label) =
+            predictor.directed_label().filter(|&it| predictor.positive() != Some(it))
+        {
+            return Err(SnapshotError::Unusable(format!(
+                "its monotone fields are about the label {label:?}, so that must be the positive label"
+            )));
+        }
         match self.threshold {
             Some(threshold) if !(0.0..=1.0).contains(&threshold) => Err(SnapshotError::Unusable(
                 format!("its threshold is {threshold}, and must be from 0 to 1"),

@@ -151,8 +151,8 @@ impl Alternative {
         (fields, alternatives)
     }
 
-    /// The weight of an alternative that the record does not fail, given its values in the fields whose bits are set in
-    /// `known`.
+    /// The alternative's weight once the fields whose bits are set in `known` are revealed. The
+    /// record must not fail it in any of them.
     fn weight_given(&self, known: u64) -> f64 {
         let open = match self.preempted_by {
             0 => 1.0,

@@ -95,12 +95,10 @@ impl Model {
             let (declared, column) = (self.schema().find(name)?.0, Column::new(nth, width));
             let (seen, mut field) = (self.profile.get(column), as_declared(declared));
             let is_drawn = declared.sensitive && snapshot.is_synthetic();
-            // A sensitive field's absence before its first value was no gap: it was withheld.
-            let records = if declared.sensitive {
-                seen.present + seen.missing
-            } else {
-                self.profile.records()
-            };
+            // Withheld values cannot be told from missing ones, but they come in long runs. So for
+            // a sensitive field a run counts as one record.
+            let records =
+                if declared.sensitive { seen.present + seen.gaps } else { self.profile.records() };
             let gaps = 1.0 - seen.present as f64 / records.max(1) as f64;
             let has_no_gaps = gaps < if is_drawn { MAX_STRAY_NULLS } else { MAX_GAPS };
             field.required = (declared.required)
@@ -108,7 +106,7 @@ impl Model {
             field.importance = Some((importance[nth] * 1e3).round() / 1e3);
             let ever_missing = match column {
                 Column::Number(at) => {
-                    // Means span less than the values that they are made of.
+                    // The range of the means that were learnt would understate that of raw values.
                     let is_mean =
                         declared.sensitive && !is_drawn && !snapshot.perturbation.is_null();
                     field.familiar_range = if is_mean { declared.range } else { widened(seen) };
@@ -150,8 +148,7 @@ fn as_declared(field: &Field) -> SnapshotField {
     }
 }
 
-/// The range with its margin, rounded outwards to two digits of its width, so that it gives no
-/// record's value away. None if the field has had no value.
+/// The range with its margin, rounded outwards to two digits of its width. None if the field has had no value.
 fn widened(Seen { lowest, highest, .. }: Seen) -> Option<[f64; 2]> {
     (lowest <= highest).then_some(())?;
     let width = if lowest < highest { highest - lowest } else { lowest.abs().max(1.0) };

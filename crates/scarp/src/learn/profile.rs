@@ -15,15 +15,22 @@ const PERIOD: u64 = 100_000;
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Seen {
     pub present: u64,
-    /// Counted from the field's first value on.
-    pub missing: u64,
+    /// How often the field went missing. Records that lack it one after another count once.
+    pub gaps: u64,
+    is_in_gap: bool,
     pub lowest: f64,
     pub highest: f64,
 }
 
 impl Default for Seen {
     fn default() -> Self {
-        Self { present: 0, missing: 0, lowest: f64::INFINITY, highest: f64::NEG_INFINITY }
+        Self {
+            present: 0,
+            gaps: 0,
+            is_in_gap: false,
+            lowest: f64::INFINITY,
+            highest: f64::NEG_INFINITY,
+        }
     }
 }
 
@@ -31,7 +38,8 @@ impl Seen {
     /// NaN is a missing value.
     fn add(&mut self, value: f64) {
         self.present += u64::from(!value.is_nan());
-        self.missing += u64::from(value.is_nan());
+        self.gaps += u64::from(value.is_nan() && !self.is_in_gap);
+        self.is_in_gap = value.is_nan();
         (self.lowest, self.highest) = (self.lowest.min(value), self.highest.max(value));
     }
 }
@@ -88,7 +96,7 @@ impl Profile {
         categories.resize(row.categories.len(), Seen::default());
         zip(numbers, row.numbers).for_each(|(seen, &value)| seen.add(value));
         for (seen, &value) in zip(categories, row.categories) {
-            *if value == MISSING { &mut seen.missing } else { &mut seen.present } += 1;
+            seen.add(if value == MISSING { f64::NAN } else { 0.0 });
         }
     }
 
@@ -100,7 +108,8 @@ impl Profile {
         let (now, before) = (self.current.get(field), self.previous.get(field));
         Seen {
             present: now.present + before.present,
-            missing: now.missing + before.missing,
+            gaps: now.gaps + before.gaps,
+            is_in_gap: now.is_in_gap,
             lowest: now.lowest.min(before.lowest),
             highest: now.highest.max(before.highest),
         }

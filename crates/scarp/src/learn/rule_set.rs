@@ -15,8 +15,9 @@ use super::vocabulary::{Category, Number, Row, Texts, UNSEEN};
 use crate::model::{By, Condition, Rule, Snapshot};
 use crate::record::{FieldType, Schema, Text};
 
-/// The most rules that any learner publishes. The size of a compiled rule set grows with the square.
-const MAX_RULES: usize = 10_000;
+/// The limit on the rules times the values and bounds that they tell apart, which is about the bits
+/// in their masks. No learner comes near it, and a file that was altered could ask for gigabytes.
+const MAX_MASK_BITS: usize = 1 << 31;
 
 /// Returns the index of the covering rule with the highest `priority`, or if no rule covers the row
 /// that of the nearest. `weights` gives each numeric field's weight in the squared distance.
@@ -81,9 +82,6 @@ impl RuleSet {
         schema: &Schema,
         named: &mut [Texts],
     ) -> Result<Self, String> {
-        if rules.len() > MAX_RULES {
-            return Err(format!("it has {} rules, and the limit is {MAX_RULES}", rules.len()));
-        }
         let malformed = |error| format!("its predictor is malformed: {error}");
         let paper = match snapshot.learner.parse()? {
             LearnerKind::ScarpPaper => {
@@ -97,6 +95,11 @@ impl RuleSet {
         let weights = schema.numbers().iter().map(|it| weights.get(&it.name).map_or(0.0, |w| *w));
         let rules = rules.iter().map(|rule| BoundRule::new(rule, schema, named));
         let rules: Vec<_> = rules.collect::<Result<_, _>>()?;
+        let bounds: usize = rules.iter().map(|rule| 2 * rule.tests.len()).sum();
+        let values: usize = named.iter().map(Texts::len).sum();
+        if rules.len().saturating_mul(bounds + values) > MAX_MASK_BITS {
+            return Err("its rules are too many and too long".into());
+        }
         let regions: Vec<_> = rules.iter().map(|rule| &rule.region).collect();
         let masks = RuleMasks::new(&regions, schema.numbers().len());
         Ok(Self { rules, is_ordered, weights: weights.collect(), masks, paper })

@@ -119,6 +119,8 @@ pub struct SnapshotPredictor {
     /// None if there is no positive label, or the model does not know it.
     positive_id: Option<LabelId>,
     threshold: Option<f64>,
+    /// The label that the monotone fields' directions are about, if there are any.
+    directed_label: Option<Text>,
 }
 
 impl SnapshotPredictor {
@@ -162,6 +164,10 @@ impl SnapshotPredictor {
             positive: snapshot.positive.clone(),
             positive_id: snapshot.positive.as_ref().and_then(id),
             threshold: None,
+            directed_label: snapshot
+                .positive
+                .clone()
+                .filter(|_| snapshot.fields.iter().any(|it| it.monotone.is_some())),
             labels,
         })
     }
@@ -189,6 +195,11 @@ impl SnapshotPredictor {
 
     pub fn positive(&self) -> Option<&str> {
         self.positive.as_deref()
+    }
+
+    /// If some field is monotone: the only label whose probability is sure to keep the directions.
+    pub fn directed_label(&self) -> Option<&str> {
+        self.directed_label.as_deref()
     }
 
     pub fn knows_label(&self, label: &str) -> bool {

@@ -99,6 +99,13 @@ fn a_stored_model_takes_new_directions_at_once_and_keeps_them_through_a_restart(
     let mut model = restore(&free);
     assert!(published(&model).experts.is_some());
     assert_eq!(moves(&model, &schema, dice)[1], 0);
+    let predictor = || SnapshotPredictor::new(&published(&model), &schema).unwrap();
+    let (compiled, rate) = (predictor(), published(&model).labels["yes"]);
+    let mean =
+        stream.iter().map(|(values, _)| compiled.score(values).unwrap()).sum::<f64>() / 3000.0;
+    assert!((mean - rate).abs() < 0.02, "the mean score is {mean}, and the rate {rate}");
+    let other = crate::decision::Policy { threshold: None, positive: Some("no".into()) };
+    assert!(other.apply(predictor()).is_err_and(|it| it.to_string().contains("monotone")));
 
     train(&mut model, &stream[2000..2500]);
     let mut restarted = restore(&model);

@@ -96,10 +96,10 @@ fn a_field_is_required_if_it_matters_and_had_no_gaps_unless_the_user_says_otherw
     let mut fields = fields(6, 1);
     (fields[0].sensitive, fields[2].required, fields[5].required) = (true, Some(false), Some(true));
     let schema = Schema::new(fields).unwrap();
-    // x0 is withheld at first, x1 has gaps, x3 and x4 are noise, and x5 never has a value.
+    // x0 is withheld twice, x1 has gaps, x3 and x4 are noise, and x5 never has a value.
     let model = learnt(&schema, 6000, |nth, values| {
         values.numbers.push(f64::NAN);
-        let gap = if nth < 300 { Some(0) } else { (nth % 100 == 0).then_some(1) };
+        let gap = if nth % 3000 < 300 { Some(0) } else { (nth % 100 == 0).then_some(1) };
         gap.into_iter().for_each(|slot| values.numbers[slot] = f64::NAN);
     });
     let predictor = SnapshotPredictor::new(&published(&model), &schema).unwrap();

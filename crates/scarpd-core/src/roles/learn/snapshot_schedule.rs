@@ -8,6 +8,7 @@ use std::time::Duration;
 use scarp::Snapshot;
 use scarp::snapshot::SnapshotExperts;
 
+use crate::record::Text;
 use crate::runtime::Timestamp;
 
 const RULE_BYTES_PER_SECOND: f64 = 2400.0;
@@ -52,6 +53,8 @@ pub struct SnapshotSchedule {
     experts: Allowance,
     /// The experts that were last published.
     published: Option<SnapshotExperts>,
+    /// The labels that those experts know. They cannot answer for a model with other labels.
+    labels: Vec<Text>,
     /// The full form of the last snapshot, if that was published without its experts.
     owed: Option<Vec<u8>>,
     /// The model version of the last snapshot that this schedule has published.
@@ -66,6 +69,7 @@ impl SnapshotSchedule {
             rules: Allowance::new(RULE_BYTES_PER_SECOND, now),
             experts: Allowance::new(EXPERT_BYTES_PER_SECOND, now),
             published: None,
+            labels: Vec::new(),
             owed: None,
             version: None,
         }
@@ -94,7 +98,8 @@ impl SnapshotSchedule {
         let is_repeat =
             self.version.replace(snapshot.model.version) == Some(snapshot.model.version);
         let has_credit = (self.experts.has_credit(now) || closing) && !is_repeat;
-        let earlier = self.published.as_ref().filter(|_| !has_credit && snapshot.experts.is_some());
+        let fits = snapshot.experts.is_some() && snapshot.labels.keys().eq(&self.labels);
+        let earlier = self.published.as_ref().filter(|_| !has_credit && fits);
         let publication = match earlier {
             Some(earlier) => {
                 snapshot.experts = Some(earlier.clone());
@@ -109,6 +114,7 @@ impl SnapshotSchedule {
             None => {
                 let whole = snapshot.to_json();
                 (self.published, self.owed) = (snapshot.experts.clone(), None);
+                self.labels = snapshot.labels.keys().cloned().collect();
                 Publication { message: whole.clone(), whole }
             }
         };

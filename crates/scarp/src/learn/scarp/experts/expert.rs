@@ -50,10 +50,8 @@ pub trait Expert: Send + Sync {
     /// Forgets the labels that are dropped, and renumbers the others.
     fn relabel(&mut self, _: &Relabelling) {}
 
-    /// Keeps to these directions from now on, if it can. Returns true if that changed its scores.
-    fn steer(&mut self, _: Option<&Directions>, _: &Sample) -> bool {
-        false
-    }
+    /// Keeps to these directions from now on, if it can.
+    fn steer(&mut self, _: Option<&Directions>, _: &Sample) {}
 
     /// Whether its scores never move against these directions.
     fn is_monotone(&self, _: &Directions) -> bool {

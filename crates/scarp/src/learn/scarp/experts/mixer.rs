@@ -64,10 +64,12 @@ impl Mixer {
     }
 
     /// Sets the weights of the opinions that are not `heard` to 0, and keeps them there until the
-    /// next call.
-    pub fn hear_only(&mut self, heard: impl Fn(usize) -> bool) {
+    /// next call. Returns true if one of them had any weight.
+    pub fn hear_only(&mut self, heard: impl Fn(usize) -> bool) -> bool {
         let size = self.weights.len();
         self.muted = std::array::from_fn(|place| place < size && !heard(place));
+        let had_weight =
+            zip(&self.weights, self.muted).any(|(&weight, muted)| muted && weight != 0.0);
         for place in (0..size).filter(|&place| self.muted[place]) {
             self.weights[place] = 0.0;
             for other in (0..size).filter(|&other| other != place) {
@@ -75,6 +77,14 @@ impl Mixer {
                 self.covariance[other * size + place] = 0.0;
             }
         }
+        had_weight
+    }
+
+    /// Takes this one opinion at its word, until new records teach better weights.
+    pub fn restart_from(&mut self, place: usize) {
+        self.weights.fill(0.0);
+        self.weights[place] = 1.0;
+        self.loosen();
     }
 
     /// A copy in which this opinion's weight is at least 0.

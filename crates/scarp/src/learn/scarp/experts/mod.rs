@@ -28,7 +28,7 @@ pub use self::expert::{Blend, Example};
 pub use self::format1::ExpertsV1;
 use self::mixer::Mixer;
 pub use self::panel::Opinions;
-use self::panel::{EXPERTS, Panel, members};
+use self::panel::{EXPERTS, Panel, TREES, members};
 pub use self::published::PublishedExperts;
 use self::scale::Scale;
 use super::arithmetic::ln;
@@ -58,7 +58,7 @@ pub struct Experts {
     /// One for each of [`BLENDS`].
     mixers: [Mixer; 3],
     /// With directions, the published blend has only the experts that keep to them. The working
-    /// rules do not, so the experts never pause.
+    /// rules cannot stand in for those, so the experts never pause.
     directions: Option<Directions>,
 }
 
@@ -84,11 +84,14 @@ impl Experts {
         panel.scales.resize(width.numbers, Scale::default());
         panel.window.widen(width);
         for (kind, expert) in EXPERTS.iter().zip(&mut panel.experts) {
+            let was_there = expert.is_some();
             match (kind.fits)(width, labels, max_bytes) {
                 true if kind.is_retired => expert.iter_mut().for_each(|it| it.widen(width, labels)),
                 true => expert.get_or_insert_with(kind.create).widen(width, labels),
                 false => *expert = None,
             }
+            // The next `steer` must reach a new expert.
+            self.directions.take_if(|_| expert.is_some() != was_there);
         }
     }
 
@@ -106,16 +109,15 @@ impl Experts {
         }
         let (experts, mixer) =
             (&mut self.panel.experts, &mut self.mixers[Blend::Published as usize]);
-        for expert in experts.iter_mut().flatten() {
-            if expert.steer(directions.as_ref(), sample) {
-                mixer.loosen();
-            }
-        }
+        experts.iter_mut().flatten().for_each(|expert| expert.steer(directions.as_ref(), sample));
         // The winning rule's opinion comes first.
         let expert = |opinion: usize| experts[opinion.checked_sub(1)?].as_ref();
-        mixer.hear_only(|opinion| {
+        let has_lost_weight = mixer.hear_only(|opinion| {
             directions.as_ref().is_none_or(|it| expert(opinion).is_some_and(|e| e.is_monotone(it)))
         });
+        if has_lost_weight {
+            mixer.restart_from(1 + TREES);
+        }
         (self.budget, self.directions) = (ExpertBudget::default(), directions);
     }
 

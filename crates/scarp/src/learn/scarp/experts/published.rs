@@ -114,7 +114,7 @@ impl PublishedExperts {
     }
 
     /// Blends the experts by steps that each keep the order of their input, in floating point too.
-    /// The usual blend clips the scores and approximates `exp`, and neither does.
+    /// The usual blend clips the scores and approximates `exp`, and neither step keeps order.
     fn advise_exactly(&self, opinions: &mut Opinions, prediction: &mut Prediction) {
         let Opinions { scores, raw, .. } = opinions;
         scores[1..].clone_from_slice(raw);

@@ -232,12 +232,11 @@ impl Forest {
         (self.table, self.index) = Default::default();
     }
 
-    /// Keeps to these directions from now on. If any tree goes against them, all are fitted anew,
-    /// and this returns true.
-    pub fn steer(&mut self, directions: Option<&Directions>, sample: &Sample) -> bool {
+    /// Keeps to these directions from now on. If any tree goes against them, all are fitted anew.
+    pub fn steer(&mut self, directions: Option<&Directions>, sample: &Sample) {
         self.directions = directions.cloned();
         if directions.is_none_or(|directions| self.is_monotone(directions)) {
-            return false;
+            return;
         }
         let (count, first) =
             (std::mem::take(&mut self.trees).len(), sample.first_since(self.since));
@@ -246,7 +245,6 @@ impl Forest {
             self.rebin(sample, first);
             (0..count).for_each(|_| _ = self.fit_one(sample, first));
         }
-        true
     }
 
     pub fn is_monotone(&self, directions: &Directions) -> bool {

@@ -79,9 +79,9 @@ impl Expert for Trees {
         self.trial.iter_mut().for_each(|trial| trial.challenger.relabel(relabelling));
     }
 
-    fn steer(&mut self, directions: Option<&Directions>, sample: &Sample) -> bool {
-        self.trial.iter_mut().for_each(|trial| _ = trial.challenger.steer(directions, sample));
-        self.forest.steer(directions, sample)
+    fn steer(&mut self, directions: Option<&Directions>, sample: &Sample) {
+        self.trial.iter_mut().for_each(|trial| trial.challenger.steer(directions, sample));
+        self.forest.steer(directions, sample);
     }
 
     fn is_monotone(&self, directions: &Directions) -> bool {
