@@ -49,9 +49,11 @@ fn start_deciding(app: &App) -> (Instance, Listener) {
     (instance, listener)
 }
 
+type KeyAndValue = (Option<Vec<u8>>, String);
+
 /// All that one run of the daemon has put out, by topic, and its figures about the decisions.
 struct Outputs {
-    topics: BTreeMap<&'static str, Vec<(Option<Vec<u8>>, String)>>,
+    topics: BTreeMap<&'static str, Vec<KeyAndValue>>,
     figures: Vec<String>,
     group_figures: BTreeMap<String, f64>,
     decisions: Vec<Value>,
