@@ -222,7 +222,12 @@ fn a_report_names_the_approval_and_says_when_it_departs_from_it() {
     assert_eq!(json["summary"][0]["words"], approved);
     assert!(desk.read("page.html").contains("A. &lt;Roe&gt;"));
 
-    let json = desk.json(&format!("{REPORT} --positive no --threshold 0.5 --json"));
-    assert_eq!((&json["flagged"], &json["summary"][0]["attention"]), (&json!(0.7), &json!(true)));
+    let json = desk.json(&format!("{REPORT} --threshold 0.5 --json"));
+    assert_eq!((&json["flagged"], &json["summary"][0]["attention"]), (&json!(0.3), &json!(true)));
+}
+
+#[test]
+fn a_direction_is_stated_for_the_label_that_the_report_is_about() {
+    let json = desk().json("model report --snapshot model.json --set record.positive=no --json");
     assert_eq!(json["model"]["fields"][0]["monotone"], "decreasing");
 }
