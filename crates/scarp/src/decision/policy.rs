@@ -26,8 +26,8 @@ impl Policy {
             if !predictor.knows_label(label) {
                 // Every score would be 0, and with a threshold no record would ever be flagged.
                 return Err(SnapshotError::Unusable(format!(
-                    "record.positive is {label:?}, and the model has not learnt that label: check \
-                     its spelling against `scarpd model show`"
+                    "record.positive is {label:?}, and the model has not learnt that label: if \
+                     records with it have come, check its spelling against `scarpd model show`"
                 )));
             }
         }
