@@ -146,6 +146,8 @@ class Classifier(SklearnBase, RiverBase):
         """Each row's probability of each of `classes_`, from the published model."""
         model, table = self.model_, Table(X)
         self._align(table, model.fields)
+        if model.fields and table.lacking(model.fields) == model.fields:
+            raise ValueError(f"no record has any of the model's fields, which are {model.fields}: check the keys")
         texts = in_order(self._labels)
         flat = np.frombuffer(model._predictor.probabilities(table.column, table.rows, texts))
         probabilities = flat.reshape(table.rows, len(texts))
@@ -193,6 +195,9 @@ class Classifier(SklearnBase, RiverBase):
         published = self._published
         if not published:
             published.append(Model(learner.snapshot(fits_in_a_message=False)))
+            if self.positive is not None and label_text(self.positive) not in published[0].labels:
+                message = "no record has taught the label that `positive` names, so there is no score"
+                warnings.warn(f"{message}, and no field is monotone: check its spelling", stacklevel=2)
             for message in learner.warnings():
                 warnings.warn(message, stacklevel=2)
             for key, name in _named_columns(learner.parameters):
@@ -279,7 +284,7 @@ class Classifier(SklearnBase, RiverBase):
                     f"X has {len(table.names)} features, but {type(self).__name__} is expecting "
                     f"{len(self._columns)} features as input"
                 )
-            if table.lacking(self._columns):
+            if table.is_array or table.lacking(self._columns):
                 table.rename(self._columns)
         if lacking := table.lacking(needed):
             raise ValueError(f"X lacks the columns {lacking}: add them, filled with None if they are unknown")

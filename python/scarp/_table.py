@@ -20,6 +20,8 @@ class Table:
     is_named: bool
     # Whether the rows are dicts, in which any key may be absent.
     is_ragged = False
+    # Whether it is an array, whose columns have only their positions.
+    is_array = False
     # The columns whose type says that they are categories, even if they hold numbers.
     categorical: list[str]
 
@@ -46,10 +48,15 @@ class Table:
             array = _matrix(data)
             keys, self.rows = range(array.shape[1]), len(array)
             self._read = lambda index: values_of(array[:, index])
+            self.is_array = True
         self.is_named = self.is_ragged or any(isinstance(key, str) for key in keys)
-        self.rename([field_name(key) for key in keys])
+        self._name([field_name(key) for key in keys])
 
     def rename(self, names: list[str]) -> None:
+        self.categorical = [new for old, new in zip(self.names, names, strict=True) if old in self.categorical]
+        self._name(names)
+
+    def _name(self, names: list[str]) -> None:
         self.names = names
         self._indices = {name: index for index, name in enumerate(names)}
         self._counts = Counter(names)

@@ -239,3 +239,35 @@ def test_a_parameter_that_names_a_key_which_never_came_is_warned_of():
     classifier.learn_one({"income": 1}, "good")
     with pytest.warns(UserWarning, match="required names 'incom'"):
         assert classifier.model_.fields == ["income"]
+
+
+def two_columns():
+    x = pd.DataFrame({"x1": np.arange(200) * 37 % 101, "x0": np.arange(200) * 11 % 53})
+    return x, np.where(x["x1"] > 60, "bad", "good")
+
+
+def test_an_array_is_matched_by_position_even_where_its_default_names_would_fit():
+    x, y = two_columns()
+    classifier = scarp.Classifier().fit(x, y)
+    assert (classifier.predict_proba(x.to_numpy()) == classifier.predict_proba(x)).all()
+
+
+def test_dicts_with_none_of_the_model_s_keys_are_refused():
+    classifier = scarp.Classifier().fit(*two_columns())
+    with pytest.raises(ValueError, match="any of the model's fields"):
+        classifier.predict([{"X1": 70}])
+
+
+def test_a_positive_label_that_never_came_gets_a_warning_and_no_threshold(tmp_path):
+    classifier = scarp.Classifier(positive="Bad").partial_fit(*two_columns())
+    with pytest.warns(UserWarning, match="`positive`"):
+        classifier.save(tmp_path / "model.json")
+    with pytest.raises(ValueError, match="has not learnt its positive label"):
+        scarp.load(tmp_path / "model.json", threshold=0.3)
+
+
+def test_loading_a_file_of_records_quotes_none_of_its_values(tmp_path):
+    (tmp_path / "people.csv").write_text('"Alice Smith",52000\n')
+    with pytest.raises(ValueError, match="not a model snapshot") as refusal:
+        scarp.load(tmp_path / "people.csv")
+    assert "Alice" not in str(refusal.value)

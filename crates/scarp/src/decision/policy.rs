@@ -42,6 +42,9 @@ impl Policy {
             Some(threshold) if !(0.0..=1.0).contains(&threshold) => Err(SnapshotError::Unusable(
                 format!("its threshold is {threshold}, and must be from 0 to 1"),
             )),
+            Some(_) if predictor.unknown_positive().is_some() => Err(SnapshotError::Unusable(
+                "it has not learnt its positive label, so no threshold can be applied".into(),
+            )),
             Some(threshold) => Ok(predictor.with_threshold(threshold)),
             None => Ok(predictor),
         }

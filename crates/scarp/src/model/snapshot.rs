@@ -168,7 +168,11 @@ impl Snapshot {
         let malformed = |error: serde_json::Error| SnapshotError::Malformed(error.to_string());
         // Some editors put a byte order mark before a file that they save.
         let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
-        let Header { format } = serde_json::from_slice(json).map_err(malformed)?;
+        let Header { format } = serde_json::from_slice(json).map_err(|error| {
+            // This may be a file of records, and the parser's own message would quote a value.
+            let place = format!("line {}, column {}", error.line(), error.column());
+            SnapshotError::Malformed(format!("it is no JSON object with a `format` (see {place})"))
+        })?;
         if format > Self::FORMAT.into() {
             return Err(SnapshotError::NewerFormat(format));
         }
