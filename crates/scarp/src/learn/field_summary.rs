@@ -154,7 +154,9 @@ fn widened(Seen { lowest, highest, .. }: Seen) -> Option<[f64; 2]> {
     let width = if lowest < highest { highest - lowest } else { lowest.abs().max(1.0) };
     let power = libm::log10(width.max(1e-100)).floor() as i32 - 1;
     let (step, margin) = (libm::exp10(power.into()), RANGE_MARGIN * width);
-    let steps = [((lowest - margin) / step).floor(), ((highest + margin) / step).ceil()];
+    // Where all values were positive, a far smaller one is likely in another unit, or a placeholder.
+    let least = if lowest >= 0.0 { (lowest - margin).max(lowest / 2.0) } else { lowest - margin };
+    let steps = [(least / step).floor(), ((highest + margin) / step).ceil()];
     // Parsing gives the float that prints as this decimal, which a product may not.
     let [low, high] = steps.map(|steps| format!("{steps}e{power}").parse::<f64>().ok());
     Some([low?.min(lowest) + 0.0, high?.max(highest) + 0.0])

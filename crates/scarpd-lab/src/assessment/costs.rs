@@ -82,7 +82,21 @@ impl Costs {
 }
 
 impl Cheapest {
+    /// Whether no threshold costs less than giving every record the same answer.
+    pub fn is_useless(&self) -> bool {
+        self.cost >= self.cost_without_model
+    }
+
     pub fn in_words(&self) -> String {
+        if self.is_useless() {
+            let Costs { false_positive, false_negative } = self.costs;
+            return format!(
+                "If a false positive costs {false_positive} and a false negative {false_negative}, \
+                 no threshold is cheaper than flagging {} record, so the model does not help. Check \
+                 the costs.",
+                if self.flagged == 0.0 { "no" } else { "every" },
+            );
+        }
         format!(
             "If a false positive costs {} and a false negative {}, the cheapest threshold is {}. It \
              flags {} of the records and costs {} a record, against {} as answered now and {} \

@@ -223,9 +223,10 @@ impl FieldGroups {
         }
         let ratios = [high.value("impact_ratio"), low.value("flagged_ratio")];
         let [impact, if_welcome] = ratios.map(|ratio| decimals(ratio, 2));
+        let [in_least, in_most] = [of_least, of_most].map(|name| count(self.groups[name].records));
         let words = format!(
-            "By {field}, the share answered \"{positive}\" runs from {from} ({of_least}) to {to} \
-             ({of_most}). The lowest impact ratio is {impact} if that answer is unwelcome, and \
+            "By {field}, the share answered \"{positive}\" runs from {from} ({of_least}, {in_least} \
+             records) to {to} ({of_most}, {in_most} records). The lowest impact ratio is {impact} if that answer is unwelcome, and \
              {if_welcome} if it is welcome."
         );
         (words, ratios.into_iter().flatten().any(|ratio| ratio < FOUR_FIFTHS))

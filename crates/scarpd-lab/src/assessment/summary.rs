@@ -32,7 +32,8 @@ pub fn findings(model: &Card, privacy: &Privacy, evidence: Option<&Evidence>) ->
         findings.extend(ranking(model, data));
         findings.extend(calibration(model, data));
         findings.extend(answers(model, data));
-        findings.extend(data.costs.iter().map(|it| finding("Costs", false, it.in_words())));
+        findings
+            .extend(data.costs.iter().map(|it| finding("Costs", it.is_useless(), it.in_words())));
         findings.extend(gaps(data, source.rejected));
         findings.extend(groups(model, data));
         findings.extend(data.stability.iter().map(stability));
@@ -96,7 +97,8 @@ fn ranking(model: &Card, Assessment { counts, figures, .. }: &Assessment) -> Opt
     let [gini, ks] = ["gini", "ks"].map(|name| decimals(figures.value(name), 2));
     let words = format!(
         "On {labelled} labelled records, one that is \"{positive}\" scores above one that is not {} \
-         of the time (AUC {:.3}, Gini {gini}, KS {ks}).{}",
+         of the time (AUC {:.3}, Gini {gini}, KS {ks}), which is too high if the model has learnt \
+         from them.{}",
         percent(Some(auc.value)),
         auc.value,
         if is_chance { " That is no better than chance." } else { "" },
@@ -127,7 +129,7 @@ fn calibration(model: &Card, data: &Assessment) -> Option<Finding> {
     let off = data.calibration.iter().filter(|band| fault(&band.figures).is_some()).count();
     if bands > 1 {
         words += &format!(
-            " They match the actual rate, within chance, in {} of {bands} bands.",
+            " Taken band by band, where chance allows more, they match in {} of {bands}.",
             bands - off
         );
     }

@@ -41,7 +41,7 @@ pub fn model(name: &str, report: &ModelReport) -> String {
         stability => assessed.and_then(|it| it.stability.as_ref()).map(stability),
         privacy => claims(privacy),
         rules => rows(rule_table(model.snapshot, rules)),
-        rule_notes => tables::rule_notes(model.snapshot) + " " + &shown_rule_notes(model.snapshot),
+        rule_notes => [tables::rule_notes(model.snapshot), shown_rule_notes(model.snapshot), label_note(model)].join(" "),
         rules_left_out => model.snapshot.rules_left_out,
         data => data.as_ref().map(source),
         baseline => baseline.as_ref().map(source),
@@ -228,6 +228,17 @@ fn claims(Privacy { claim, statement, perturbation }: &Privacy) -> Value {
         context! { record => &it.record.words, person => &it.person.words, not_protected => list(&it.not_protected) }
     });
     context! { claim, statement, hides => !perturbation.is_null() }
+}
+
+/// Says why a decision can differ from the label of its rule.
+fn label_note(model: &Card) -> String {
+    let (Some(threshold), Some(positive)) = (model.threshold, &model.positive) else {
+        return "A record's score can differ from its rule's rate.".into();
+    };
+    format!(
+        "A rule's label is only its likeliest one. The decision is \"{positive}\" wherever the \
+         record's own score, which can differ from its rule's rate, reaches {threshold}."
+    )
 }
 
 fn rule_table(snapshot: &Snapshot, rules: &[ShownRule]) -> Vec<Vec<String>> {

@@ -86,7 +86,7 @@ fn a_value_unlike_all_that_was_learnt_is_unfamiliar() {
     };
     assert_eq!(unfamiliar(|it| it.numbers[0] = 1.1), [""; 0]);
     assert_eq!(unfamiliar(|it| it.numbers[0] = 2.0), ["x0"]);
-    assert_eq!(unfamiliar(|it| it.numbers[1] = -1.0), ["x1"]);
+    assert_eq!(unfamiliar(|it| it.numbers[1] = -0.1), ["x1"]);
     assert_eq!(unfamiliar(|it| it.numbers[3] = f64::NAN), ["x3"]);
     assert_eq!(unfamiliar(|it| it.categories[0] = Some("new".into())), ["c0"]);
 }
