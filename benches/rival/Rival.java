@@ -46,6 +46,7 @@ import org.apache.kafka.streams.state.Stores;
  */
 public final class Rival {
   static final int WINDOW = 10;
+  static final int CHUNK_BYTES = 512 << 10;
   static final ObjectMapper JSON =
       JsonMapper.builder()
           .enable(StreamReadFeature.USE_FAST_DOUBLE_PARSER)
@@ -201,18 +202,22 @@ public final class Rival {
 
       KeyValueStore<Integer, byte[]> store = context.getStateStore("model");
       var clock = PunctuationType.WALL_CLOCK_TIME;
-      context.schedule(Duration.ofSeconds(30), clock, now -> store.put(0, checkpoint()));
+      context.schedule(Duration.ofSeconds(30), clock, now -> checkpoint(store));
       context.schedule(Duration.ofSeconds(10), clock, this::snapshot);
     }
 
-    byte[] checkpoint() {
+    /** In chunks, since a forest does not fit in one message. */
+    void checkpoint(KeyValueStore<Integer, byte[]> store) {
       var bytes = new ByteArrayOutputStream();
       try (var out = new ObjectOutputStream(bytes)) {
         out.writeObject(model);
       } catch (IOException error) {
         throw new UncheckedIOException(error);
       }
-      return bytes.toByteArray();
+      byte[] all = bytes.toByteArray();
+      for (int start = 0; start < all.length; start += CHUNK_BYTES) {
+        store.put(start / CHUNK_BYTES, Arrays.copyOfRange(all, start, Math.min(all.length, start + CHUNK_BYTES)));
+      }
     }
 
     void snapshot(long now) {

@@ -90,3 +90,19 @@ fn what_waits_in_the_batch_is_dropped_by_a_pause_and_by_a_new_assignment() {
     assert_eq!(offsets(&mut fetcher), [0, 1, 2]);
     assert!(fetcher.positions().unwrap().iter().all(|&(_, at)| at == 3));
 }
+
+#[test]
+fn a_consumer_that_is_replaced_on_a_backlog_is_freed() {
+    let (mut fetcher, _broker) = reading(&[plain(b"1"); 700]);
+    let mut contexts = Vec::new();
+    for millis in 1..=8 {
+        next(&mut fetcher).unwrap();
+        contexts.push(std::sync::Arc::downgrade(fetcher.reader.consumer().context()));
+        fetcher.tune(Duration::from_millis(millis)).unwrap();
+    }
+    let began = std::time::Instant::now();
+    while contexts.iter().any(|context| context.strong_count() > 0) {
+        assert!(began.elapsed() < Duration::from_secs(30), "a consumer has not closed");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}

@@ -145,6 +145,15 @@ impl BatchReader {
     }
 }
 
+impl Drop for BatchReader {
+    /// Joins the queues again. A closing client frees its unread messages by purging its main queue,
+    /// and would otherwise wait for them for ever, with its threads and its memory.
+    fn drop(&mut self) {
+        // SAFETY: both queues are alive.
+        unsafe { rd::rd_kafka_queue_forward(self.events.0, self.messages.0) }
+    }
+}
+
 /// # Safety
 ///
 /// `start` must be null, or point to a C string.
