@@ -6,7 +6,7 @@ use std::hash::Hash;
 use foldhash::HashMap;
 use scarpd_core::record::{FieldType, Record, Schema};
 
-use crate::guard::Column;
+use crate::guard::{Column, dealt};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Part {
@@ -48,11 +48,8 @@ impl<'a> Sample<'a> {
             }
         });
         let run = window.min(records.len() / 50).max(1);
-        // Multiples of the golden ratio spread evenly, and line up with no period in the data.
-        let part = |row: usize| match (entities.as_ref().map_or(row / run, |all| all[row]) as f64
-            * 0.618_033_988_75)
-            .fract()
-        {
+        let group = |row: usize| entities.as_ref().map_or(row / run, |all| all[row]);
+        let part = |row: usize| match dealt(group(row) as f64) {
             ..0.4 => Part::First,
             ..0.65 => Part::Second,
             _ => Part::Scored,

@@ -60,3 +60,9 @@ pub fn normalized(values: impl Iterator<Item = f64> + Clone) -> Vec<f64> {
 pub fn dot(one: &[f64], other: &[f64]) -> f64 {
     one.iter().zip(other).map(|(a, b)| a * b).sum()
 }
+
+/// The place of the `nth` item in a deal from 0 to 1. Multiples of the golden ratio spread evenly,
+/// and line up with no period in the data.
+pub fn dealt(nth: f64) -> f64 {
+    (nth * 0.618_033_988_75).fract()
+}

@@ -11,12 +11,12 @@ mod person;
 mod predict;
 
 pub use column::Column;
-pub(crate) use column::{dot, normalized};
+pub(crate) use column::{dealt, dot, normalized};
 pub use order::OrderWatch;
 pub use pairs::best_combination;
 pub use person::{MIN_PERSONS, is_constant_within};
 
-use predict::{Cells, Target, rank_r2};
+use predict::{Cells, Ranked, Target};
 
 /// A column is hidden if it predicts a sensitive one with at least this R², or saves this share of
 /// the errors of guessing the commonest value.
@@ -46,19 +46,17 @@ pub fn revealing_columns(
     let is_held_out = |row: usize| {
         let group =
             persons.map(|it| it.values[row]).filter(|it| !it.is_nan()).unwrap_or(row as f64);
-        // Multiples of the golden ratio spread evenly, and line up with no period in the data.
-        (group * 0.618_033_988_75).fract() < 0.4
+        dealt(group) < 0.4
     };
     let held_out = Vec::from_iter((0..rows).map(is_held_out));
     let targets = Vec::from_iter(sensitive.iter().map(|&at| Target::new(&columns[at], &held_out)));
+    let ranked = Vec::from_iter(sensitive.iter().map(|&at| Ranked::new(&columns[at])));
     let mut public = [open, kept].concat();
     let mut alone = vec![vec![0.0; sensitive.len()]; columns.len()];
     for &at in &public {
-        let cells = Cells::fine(&columns[at]);
-        let score = |(target, &sensitive): (&Target, &usize)| {
-            target.score(&cells).max(rank_r2(&columns[at], &columns[sensitive]))
-        };
-        alone[at] = targets.iter().zip(sensitive).map(score).collect();
+        let (cells, own) = (Cells::fine(&columns[at]), Ranked::new(&columns[at]));
+        let score = |(target, ranked): (&Target, &Ranked)| target.score(&cells).max(own.r2(ranked));
+        alone[at] = targets.iter().zip(&ranked).map(score).collect();
     }
     let mut found = Vec::new();
     for (nth, &sensitive) in sensitive.iter().enumerate() {

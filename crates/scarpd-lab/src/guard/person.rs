@@ -1,6 +1,6 @@
 //! Tells whether an id stands for a person, whose records repeat the same sensitive values.
 
-use super::Column;
+use super::{Column, dealt};
 
 /// The fewest distinct persons that `synthesize` can learn from, as it measures each person once.
 pub const MIN_PERSONS: usize = 100;
@@ -27,9 +27,8 @@ pub fn is_constant_within(ids: &Column, sensitive: &Column) -> bool {
         repeating.extend(rows);
     }
     let count = repeating.len();
-    // Multiples of the golden ratio pair each row with an unrelated one.
-    let far =
-        |nth: usize| repeating[((nth as f64 * 0.618_033_988_75).fract() * count as f64) as usize];
+    // The deal pairs each row with an unrelated one.
+    let far = |nth: usize| repeating[(dealt(nth as f64) * count as f64) as usize];
     let between =
         (0..count).map(|nth| distance(repeating[nth], far(nth))).sum::<f64>() / count as f64;
     // A categorical column that nearly always has one value differs in too few pairs to be

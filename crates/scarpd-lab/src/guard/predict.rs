@@ -1,6 +1,9 @@
 //! A simple predictor for finding revealing columns: it bins its input, and predicts the target's
 //! mean or commonest value in each bin (a *cell*).
 
+use std::borrow::Cow;
+use std::cell::OnceCell;
+
 use foldhash::HashMap;
 
 use super::{Column, dot, normalized};
@@ -13,20 +16,45 @@ const MIN_ERRORS: f64 = 8.0;
 const FEW_VALUES: usize = 32;
 const SMALL_SAMPLE: std::ops::Range<usize> = MIN_SCORED..3000;
 
-/// The squared rank correlation of two numeric columns. It finds a copied column in a sample that
-/// is too small for binning. For a larger sample it returns 0.
-pub fn rank_r2(one: &Column, other: &Column) -> f64 {
-    let has_both = |&row: &usize| !one.values[row].is_nan() && !other.values[row].is_nan();
-    let rows = Vec::from_iter((0..one.values.len()).filter(has_both));
-    if one.is_category || other.is_category || !SMALL_SAMPLE.contains(&rows.len()) {
-        return 0.0;
+/// A column with its ranks, which are worked out when they are first needed.
+pub struct Ranked<'a> {
+    column: &'a Column,
+    /// The rows that have a value, and their normalized ranks.
+    rows: Vec<usize>,
+    ranks: OnceCell<Vec<f64>>,
+}
+
+impl<'a> Ranked<'a> {
+    pub fn new(column: &'a Column) -> Self {
+        let has_number = |&row: &usize| !column.is_category && !column.values[row].is_nan();
+        let rows = (0..column.values.len()).filter(has_number).collect();
+        Self { column, rows, ranks: OnceCell::new() }
     }
-    let [one, other] = [one, other].map(|column| {
-        normalized(
-            Column::of_numbers(rows.iter().map(|&row| column.values[row])).ranks().into_iter(),
-        )
-    });
-    dot(&one, &other).powi(2)
+
+    /// The squared rank correlation of two numeric columns. It finds a copied column in a sample
+    /// that is too small for binning. For a larger sample it returns 0.
+    pub fn r2(&self, other: &Self) -> f64 {
+        let has_both =
+            |&row: &usize| !other.column.is_category && !other.column.values[row].is_nan();
+        let rows = Vec::from_iter(self.rows.iter().copied().filter(has_both));
+        if !SMALL_SAMPLE.contains(&rows.len()) {
+            return 0.0;
+        }
+        dot(&self.among(&rows), &other.among(&rows)).powi(2)
+    }
+
+    /// The normalized ranks among some of the rows that have a value.
+    fn among(&self, rows: &[usize]) -> Cow<'_, [f64]> {
+        let rank = || {
+            let values = rows.iter().map(|&row| self.column.values[row]);
+            normalized(Column::of_numbers(values).ranks().into_iter())
+        };
+        if rows.len() == self.rows.len() {
+            self.ranks.get_or_init(rank).into()
+        } else {
+            rank().into()
+        }
+    }
 }
 
 /// Each row's bin, here called a cell. Cell 0 holds the missing values.
