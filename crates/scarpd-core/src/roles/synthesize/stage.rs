@@ -1,12 +1,13 @@
 //! Turns the batches of one sealed partition into privacy records with synthetic sensitive values.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::store::place;
 use super::{SynthesisReport, SynthesisStore, journal};
 use crate::perturb::{DrawKey, PersonKey, Perturbation, SpentWindow, Unopened};
-use crate::record::{Field, Record, Schema};
+use crate::record::{Field, Record, Schema, without_member};
 use crate::stage::join::{Arrival, JoinStep};
 use crate::stage::privacy::{Envelope, LateMessage, PrivacyWriter};
 use crate::stage::sealed::{Entry, SealedSettings, read_batch};
@@ -22,16 +23,20 @@ pub enum Measuring<'a> {
 
 /// The state that is derived from a batch's settings and its encryption key.
 struct Context {
-    /// The batch's settings as JSON. `shared_settings` is the same without `run`, which differs for
-    /// each input partition.
+    /// The batch's settings as JSON.
     settings: Vec<u8>,
-    shared_settings: Vec<u8>,
     fingerprint: String,
     key: DrawKey,
     writer: PrivacyWriter,
     /// The index of `labels.id` among a record's ids.
     late_slot: Option<usize>,
     run: Option<String>,
+}
+
+/// A batch's settings without `run`, which differs for each input partition.
+fn without_run(json: &[u8]) -> Cow<'_, [u8]> {
+    let shorter = str::from_utf8(json).ok().and_then(|json| without_member(json, &["run".into()]));
+    shorter.map_or(json.into(), |json| json.into_bytes().into())
 }
 
 pub struct SynthesizeStage {
@@ -141,7 +146,7 @@ impl SynthesizeStage {
         let (json, mut entries) = read_batch(&batch).ok_or(Unopened::Damaged)?;
         let is_same = |it: &Context| it.settings == json && it.fingerprint == secret.fingerprint();
         if !self.context.as_ref().is_some_and(is_same) {
-            let mut settings: SealedSettings =
+            let settings: SealedSettings =
                 serde_json::from_slice(json).map_err(|_| Unopened::Damaged)?;
             // A duplicate of a batch that was already read must not restore that batch's old
             // settings.
@@ -151,10 +156,9 @@ impl SynthesizeStage {
             if is_copy || settings.application.as_ref().is_some_and(|it| *it != self.application) {
                 return Ok(Vec::new());
             }
-            let (run, fingerprint) = (settings.run.take(), secret.fingerprint().to_owned());
-            let shared_settings = serde_json::to_vec(&settings).expect("they were read from JSON");
+            let (run, fingerprint) = (settings.run.clone(), secret.fingerprint().to_owned());
             let is_adopted = |it: &Context| {
-                it.shared_settings == shared_settings && it.fingerprint == fingerprint
+                without_run(&it.settings) == without_run(json) && it.fingerprint == fingerprint
             };
             // `adopt` re-encodes every waiting record, so call it only if the settings or key
             // changed.
@@ -164,15 +168,7 @@ impl SynthesizeStage {
                 let (writer, late_slot) =
                     adopt(settings, &mut self.store).ok_or(Unopened::Damaged)?;
                 let (settings, key) = (json.to_vec(), DrawKey::for_shard(secret, &self.stream));
-                self.context = Some(Context {
-                    settings,
-                    shared_settings,
-                    fingerprint,
-                    key,
-                    writer,
-                    late_slot,
-                    run,
-                });
+                self.context = Some(Context { settings, fingerprint, key, writer, late_slot, run });
             }
         }
         if self.context.as_ref().is_some_and(|context| context.run.is_none()) {
