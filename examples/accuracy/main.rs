@@ -1,5 +1,6 @@
 //! Prints the tables of docs/accuracy.md, through the same code as `scarpd evaluate`.
 
+mod drift;
 mod files;
 mod outcomes;
 mod perturbation;
@@ -19,6 +20,8 @@ enum Table {
     Outcomes,
     /// The perturbation paper's tables, on agrawal.csv and adult.csv of DATA
     Perturbation,
+    /// Decisions under synthesize after each drift of Agrawal's stream
+    Drift,
     /// SCARP's Table 1
     Shapes,
     /// Halves at the paper's 500 million records
@@ -41,6 +44,7 @@ fn main() -> Result<()> {
             (Table::Files, Some(folder)) => files::print(folder)?,
             (Table::Outcomes, Some(folder)) => outcomes::print(folder)?,
             (Table::Perturbation, Some(folder)) => perturbation::print(folder)?,
+            (Table::Drift, _) => drift::print()?,
             (Table::Shapes, _) => shapes::print()?,
             (Table::Endless, _) => shapes::print_endless()?,
             (_, None) => bail!("name the folder of CSV files, as in: make accuracy DATA=streams"),

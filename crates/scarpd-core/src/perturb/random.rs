@@ -25,11 +25,9 @@ impl Bits {
         u64::from_le_bytes(self.block.as_chunks().0[self.used - 1])
     }
 
-    /// Two uniform numbers in `[0, 1)`. They are for sampling from a model, never for privacy
-    /// noise.
-    pub fn fractions(&mut self) -> [f32; 2] {
-        let word = self.word();
-        [word >> 40, word & 0xFF_FFFF].map(|bits| bits as f32 / (1 << 24) as f32)
+    /// A uniform number in `[0, 1)`. It is for sampling from a model, never for privacy noise.
+    pub fn fraction(&mut self) -> f32 {
+        (self.word() >> 40) as f32 / (1 << 24) as f32
     }
 
     /// A uniform integer below `bound`. No library is used, since its next release might sample
@@ -70,19 +68,27 @@ impl Bits {
         }
     }
 
+    /// A whole number k from 0 up, with probability proportional to exp(-k / scale), where scale =
+    /// over / under.
+    fn geometric(&mut self, over: u64, under: u64) -> u64 {
+        let rest = loop {
+            let rest = self.below(over);
+            if self.chance_of_exp(rest, over) {
+                break rest;
+            }
+        };
+        let mut wholes = 0;
+        while self.chance_of_exp(1, 1) {
+            wholes += 1;
+        }
+        (rest + over * wholes) / under
+    }
+
     /// Discrete Laplace noise: an integer k with probability proportional to exp(-|k| / scale),
     /// where scale = over / under.
     pub fn laplace(&mut self, over: u64, under: u64) -> i64 {
         loop {
-            let rest = self.below(over);
-            if !self.chance_of_exp(rest, over) {
-                continue;
-            }
-            let mut wholes = 0;
-            while self.chance_of_exp(1, 1) {
-                wholes += 1;
-            }
-            let size = ((rest + over * wholes) / under) as i64;
+            let size = self.geometric(over, under) as i64;
             match self.below(2) {
                 0 => return size,
                 // Negative zero is rejected, or zero would be twice as likely as it should be.
@@ -90,6 +96,21 @@ impl Bits {
                 _ => {}
             }
         }
+    }
+
+    /// Noise for `count` numbers at once. If each of them moves by at most s, the probability of any
+    /// result changes by a factor of at most exp(s / scale), where scale = over / under. This is
+    /// the K-norm mechanism of Hardt and Talwar (2010) for a cube, in whole numbers.
+    ///
+    /// Box r has r + 1, ..., r + `count` integers along its axes, centred on 0, so it lies within
+    /// box r + 1. A sum of `count` + 1 geometric numbers is r with a probability proportional to that
+    /// box's size times exp(-r / 2 scale), and the noise is uniform in the box. So a point's
+    /// probability is proportional to exp(-r / 2 scale) for the least box r that holds it, and
+    /// moving the point by s along every axis changes that r by at most 2s.
+    pub fn cube(&mut self, count: usize, over: u64, under: u64) -> Vec<i64> {
+        let size: u64 = (0..=count).map(|_| self.geometric(2 * over, under)).sum();
+        let widths = size + 1..=size + count as u64;
+        widths.map(|width| self.below(width) as i64 - (width / 2) as i64).collect()
     }
 }
 
@@ -115,6 +136,27 @@ mod tests {
             // The 99.9th percentile at nine degrees of freedom.
             assert!(chi_square < 27.9, "scale {over}/{under}: {chi_square}");
         }
+    }
+
+    #[test]
+    fn the_noise_for_a_cube_thins_out_with_the_least_box_that_holds_it() {
+        const DRAWS: usize = 100_000;
+        let mut bits = Bits::new(&blake3::Hasher::new());
+        let mut seen = std::collections::BTreeMap::<Vec<i64>, f64>::new();
+        (0..DRAWS).for_each(|_| *seen.entry(bits.cube(2, 1, 1)).or_default() += 1.0);
+        // An axis needs this many integers to hold a value, and box r has r + 1 and r + 2.
+        let width = |value: i64| if value < 0 { -2 * value } else { 2 * value + 1 };
+        let weight = |x, y| (-((width(x) - 1).max(width(y) - 2).max(0) as f64) / 2.0).exp();
+        let square =
+            |reach: i64| (-reach..=reach).flat_map(move |x| (-reach..=reach).map(move |y| (x, y)));
+        let total: f64 = square(40).map(|(x, y)| weight(x, y)).sum();
+        let misfit = |(x, y)| {
+            let expected = DRAWS as f64 * weight(x, y) / total;
+            (seen[&vec![x, y]] - expected).powi(2) / expected
+        };
+        // The 99.9th percentile at 49 degrees of freedom.
+        let chi_square: f64 = square(3).map(misfit).sum();
+        assert!(chi_square < 85.4, "{chi_square}");
     }
 
     #[test]

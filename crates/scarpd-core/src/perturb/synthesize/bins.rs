@@ -69,14 +69,16 @@ impl Bins {
         values.into_iter().chain([f64::NAN]).map(|value| old.of(value) as usize).collect()
     }
 
+    /// The share of the values that each bin holds.
+    pub fn shares(&self, values: &[f64]) -> Vec<f32> {
+        let mut counts = vec![0_u32; self.count()];
+        values.iter().for_each(|&value| counts[self.of(value) as usize] += 1);
+        counts.into_iter().map(|count| count as f32 / values.len().max(1) as f32).collect()
+    }
+
     /// The entropy of the values' distribution over the bins, in nats. Higher means more even.
     pub fn entropy(&self, values: &[f64]) -> f32 {
-        let mut counts = [0_u32; MAX_BINS];
-        values.iter().for_each(|&value| counts[self.of(value) as usize] += 1);
-        let shares = counts
-            .iter()
-            .filter(|&&count| count > 0)
-            .map(|&count| count as f32 / values.len() as f32);
+        let shares = self.shares(values).into_iter().filter(|&share| share > 0.0);
         shares.map(|share| -share * libm::logf(share)).sum()
     }
 

@@ -58,8 +58,7 @@ pub struct Grid {
 impl Grid {
     /// The number of rows and of columns.
     pub fn shape(&self) -> [usize; 2] {
-        [&self.rows, &self.columns]
-            .map(|groups| groups.iter().max().map_or(0, |&it| it as usize + 1))
+        [group_count(&self.rows), group_count(&self.columns)]
     }
 
     /// Sums `by_bin`, which has an entry for each (context bin, field bin), into this table's
@@ -67,13 +66,62 @@ impl Grid {
     pub fn sum<T: Copy + Default + std::ops::AddAssign>(&self, by_bin: &[T]) -> Vec<T> {
         let [height, width] = self.shape();
         let mut cells = vec![T::default(); height * width];
+        let mut by_row = vec![T::default(); height * self.columns.len()];
         for (entries, &row) in by_bin.chunks_exact(self.columns.len()).zip(&self.rows) {
-            for (&entry, &column) in entries.iter().zip(&self.columns) {
-                cells[row as usize * width + column as usize] += entry;
-            }
+            let sums = &mut by_row[row as usize * self.columns.len()..];
+            sums.iter_mut().zip(entries).for_each(|(sum, &entry)| *sum += entry);
+        }
+        for (entries, cells) in
+            by_row.chunks_exact(self.columns.len()).zip(cells.chunks_exact_mut(width))
+        {
+            entries.iter().zip(&self.columns).for_each(|(&entry, &at)| cells[at as usize] += entry);
         }
         cells
     }
+}
+
+/// One column of a table's context, in groups of bins.
+#[derive(Clone)]
+pub struct Axis {
+    /// For each of the column's bins, its group.
+    pub of_bin: Vec<u8>,
+    /// The records in each group. The last group is that of the missing value.
+    masses: Vec<f32>,
+    is_ordered: bool,
+}
+
+impl Axis {
+    /// An axis with a group for each bin.
+    pub fn new(masses: Vec<f32>, is_ordered: bool) -> Self {
+        Self { of_bin: (0..masses.len() as u8).collect(), masses, is_ordered }
+    }
+
+    /// An axis with up to `count` groups, and one for the missing value.
+    pub fn joined(&self, count: usize, phase: f32) -> Self {
+        let groups = groups(&self.masses, self.is_ordered, count, phase, true);
+        let mut masses = vec![0.0; group_count(&groups)];
+        groups.iter().zip(&self.masses).for_each(|(&group, mass)| masses[group as usize] += mass);
+        let of_bin = self.of_bin.iter().map(|&group| groups[group as usize]).collect();
+        Self { of_bin, masses, is_ordered: self.is_ordered }
+    }
+
+    /// For each of this axis's groups, one of about `count` coarser ones.
+    pub fn groups(&self, count: usize, phase: f32) -> Vec<u8> {
+        match count {
+            1 => vec![0; self.masses.len()],
+            _ => groups(&self.masses, self.is_ordered, count, phase, false),
+        }
+    }
+}
+
+/// A row for each pair of an inner and an outer group. The inner one varies fastest.
+pub fn crossed(inner: &[u8], outer: &[u8]) -> Vec<u8> {
+    let height = group_count(inner) as u8;
+    outer.iter().flat_map(|layer| inner.iter().map(move |row| layer * height + row)).collect()
+}
+
+pub fn group_count(groups: &[u8]) -> usize {
+    groups.iter().max().map_or(0, |&last| last as usize + 1)
 }
 
 /// Returns a group index for each of a column's bins. There are up to `count` groups, and one more

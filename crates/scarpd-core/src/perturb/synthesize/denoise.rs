@@ -18,20 +18,23 @@ const SIGNAL_STEPS: i32 = 14;
 const NO_SIGNAL_ODDS: f32 = 10.0;
 
 pub struct Residuals<'a> {
-    pub noisy: &'a [i64],
+    pub noisy: &'a [f32],
     pub expected: &'a [f32],
     /// The table's number of layers, of rows in each layer, and of columns.
     pub shape: [usize; 3],
     pub is_ordered: [bool; 3],
     /// The variance of the noise in each count.
     pub variance: f32,
+    /// Each count's variance, as a share of what that noise and chance would give it.
+    pub parts: &'a [f32],
 }
 
 impl Residuals<'_> {
     /// The factor by which each expected count should change.
     pub fn factors(&self) -> Vec<f32> {
         let (sigma, mut residuals) = (self.variance.sqrt(), self.centred());
-        let deviation = |cell: usize| (self.expected[cell] + self.variance).sqrt();
+        let deviation =
+            |cell: usize| ((self.expected[cell] + self.variance) * self.parts[cell]).sqrt();
         let mut waves: Vec<f32> =
             residuals.iter().enumerate().map(|(at, it)| it / deviation(at)).collect();
         self.transform(&mut waves, false);
@@ -50,8 +53,7 @@ impl Residuals<'_> {
     /// A row's total says nothing about the field, so each row of residuals is made to sum to 0.
     fn centred(&self) -> Vec<f32> {
         let pairs = self.noisy.iter().zip(self.expected);
-        let mut residuals: Vec<f32> =
-            pairs.map(|(&noisy, expected)| noisy as f32 - expected).collect();
+        let mut residuals: Vec<f32> = pairs.map(|(&noisy, expected)| noisy - expected).collect();
         let width = self.shape[2];
         for (row, expected) in residuals.chunks_mut(width).zip(self.expected.chunks(width)) {
             let excess = row.iter().sum::<f32>()

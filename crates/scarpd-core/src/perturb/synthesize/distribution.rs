@@ -1,19 +1,17 @@
 //! The model of all sensitive fields: each is drawn in turn, given the columns before it.
 //!
-//! Nothing here is given a raw sensitive value. The rows that it takes have only their public
-//! values read, by [`Distribution::public_bins`].
+//! The rows that it takes have only their public values read, by [`Distribution::public_bins`].
 
 use serde::{Deserialize, Serialize};
 
 use super::bins::{Bins, MAX_BINS};
-use super::cells::Context;
+use super::cells::{Context, group_count};
 use super::columns::{Column, Row};
-use super::denoise::Residuals;
+use super::features::Features;
 use super::histogram::Histogram;
-use super::measure::Table;
-use super::model::{FieldModel, LabelModel, draw, normalize};
-use super::search::Search;
-use super::{marginal, tilt};
+use super::marginal;
+use super::measure::{Measurement, Table};
+use super::model::{FieldModel, LabelModel, Probabilities, draw, normalize};
 use crate::perturb::random::Bits;
 
 /// The prior probability of a missing value, used before anything is measured.
@@ -28,17 +26,8 @@ const AGING: f32 = 0.92;
 const CONFLICT: f32 = 22.0;
 const CONFLICT_PER_CELL: f32 = 1.5;
 const OUTDATED: f32 = 0.02;
-
-/// What [`Distribution::fit`] is to do for one field.
-pub struct Fit<'a> {
-    pub label: usize,
-    pub commonest: usize,
-    /// The state of the search for the field's range or values. It lists the bins that must not be
-    /// drawn from.
-    pub search: &'a Search,
-    /// Whether the field has new noisy counts since its bin probabilities were last estimated.
-    pub has_news: bool,
-}
+/// The most records in [`Distribution::sample_of`].
+const SAMPLED: usize = 384;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Distribution {
@@ -48,6 +37,7 @@ pub struct Distribution {
     pub fields: Vec<FieldModel>,
     /// For each sensitive column, whether it holds only whole numbers.
     pub is_whole: Vec<bool>,
+    pub features: Features,
 }
 
 /// A sensitive field's index, and the columns that it is cross-tabulated with.
@@ -59,7 +49,8 @@ impl Distribution {
         Self {
             bins: columns.iter().map(Bins::declared).collect(),
             is_whole: sensitive.clone().map(|_| false).collect(),
-            fields: sensitive.map(|_| FieldModel { labels: Vec::new() }).collect(),
+            fields: sensitive.map(|_| FieldModel::default()).collect(),
+            features: Features::default(),
         }
     }
 
@@ -119,40 +110,86 @@ impl Distribution {
         table
     }
 
-    /// Draws a value of each sensitive field, for a record with these public bins.
-    pub fn draw(&self, label: usize, bins: &mut [u8], bits: &mut Bits, out: &mut Vec<f64>) {
+    /// The probability of each of a field's bins, for a record with these bins in the other columns.
+    #[inline]
+    pub fn probabilities<'a>(
+        &self,
+        field: usize,
+        label: usize,
+        bins: &[u8],
+        out: &'a mut Probabilities,
+    ) -> &'a [f32] {
+        self.fields[field].labels[label].probabilities(field, &self.features, bins, out)
+    }
+
+    /// Draws a value of each sensitive field, for a record with these public bins. Records with
+    /// successive numbers `nth` get evenly spread bins, so that a learner finds fewer patterns that
+    /// are only chance.
+    pub fn draw(
+        &self,
+        (label, nth): (usize, usize),
+        bins: &mut [u8],
+        bits: &mut Bits,
+        out: &mut Vec<f64>,
+    ) {
         let buffer = &mut [0.0; MAX_BINS];
-        for (field, model) in self.fields.iter().enumerate() {
-            let [for_bin, for_value] = bits.fractions();
-            let bin = draw(model.labels[label].probabilities(bins, buffer), for_bin);
+        for field in 0..self.fields.len() {
+            let bin =
+                draw(self.probabilities(field, label, bins, buffer), evenly_spread(nth, field));
             bins[field] = bin as u8;
-            out.push(self.bins[field].value(bin, for_value, self.is_whole[field]));
+            out.push(self.bins[field].value(bin, bits.fraction(), self.is_whole[field]));
         }
     }
 
+    /// Some of the records in `public`, evenly spaced, with drawn bins for the sensitive fields that
+    /// others depend on.
+    pub fn sample_of(&self, label: usize, public: &[u8]) -> Vec<u8> {
+        let (rows, buffer) = (public.chunks_exact(self.bins.len()), &mut [0.0; MAX_BINS]);
+        let step = rows.len().div_ceil(SAMPLED).max(1);
+        let mut sample = Vec::from_iter(rows.step_by(step).flatten().copied());
+        for (record, bins) in sample.chunks_exact_mut(self.bins.len()).enumerate() {
+            for field in 0..self.fields.len() - 1 {
+                let probabilities = self.probabilities(field, label, bins, buffer);
+                bins[field] = draw(probabilities, evenly_spread(record, field)) as u8;
+            }
+        }
+        sample
+    }
+
     /// For each (field, context) pair, the counts that the model expects of the records in
-    /// `public`, by context bin and field bin. `pairs` must be sorted by field.
-    pub fn expect(&self, label: usize, public: &[u8], pairs: &[Pair]) -> Vec<Vec<f32>> {
-        let height = |context: Context| context.sizes(&self.bins).iter().product::<usize>();
-        let strides = Vec::from_iter(pairs.iter().map(|(_, context)| context.sizes(&self.bins)[0]));
-        let empty =
-            |&(field, context): &Pair| vec![0.0; height(context) * self.bins[field].count()];
-        let mut tables: Vec<Vec<f32>> = pairs.iter().map(empty).collect();
+    /// `public`, by row and field bin. A pair comes with the row for each bin of its context, or with
+    /// None if each has its own. `pairs` must be sorted by field.
+    pub fn expect(
+        &self,
+        label: usize,
+        public: &[u8],
+        pairs: &[(Pair, Option<&[u8]>)],
+    ) -> Vec<Vec<f32>> {
+        let (mut strides, mut tables) = (Vec::new(), Vec::new());
+        for &((field, context), rows) in pairs {
+            let [stride, layers] = context.sizes(&self.bins);
+            strides.push(stride);
+            tables.push(vec![
+                0.0;
+                rows.map_or(stride * layers, group_count) * self.bins[field].count()
+            ]);
+        }
         let (buffer, mut bins) = (&mut [0.0; MAX_BINS], Vec::new());
-        let fields = &self.fields[..pairs.last().map_or(0, |(field, _)| field + 1)];
+        let fields = pairs.last().map_or(0, |((field, _), _)| field + 1);
         for (record, public) in public.chunks_exact(self.bins.len()).enumerate() {
             public.clone_into(&mut bins);
             let mut wanted = pairs.iter().zip(strides.iter().zip(&mut tables)).peekable();
-            for (field, model) in fields.iter().enumerate() {
-                let probabilities = model.labels[label].probabilities(&bins, buffer);
-                while let Some(((_, context), (&stride, table))) =
-                    wanted.next_if(|((its, _), _)| *its == field)
+            for field in 0..fields {
+                let probabilities = self.probabilities(field, label, &bins, buffer);
+                while let Some((((_, context), rows), (&stride, table))) =
+                    wanted.next_if(|(((its, _), _), _)| *its == field)
                 {
                     let row = context.bin(|column| bins[column], stride);
+                    let row = rows.map_or(row, |rows| rows[row] as usize);
                     let counts = table[row * probabilities.len()..].iter_mut();
                     counts.zip(probabilities).for_each(|(count, share)| *count += share);
                 }
-                if field + 1 < fields.len() {
+                if field + 1 < fields {
                     bins[field] = draw(probabilities, evenly_spread(record, field)) as u8;
                 }
             }
@@ -218,51 +255,10 @@ impl Distribution {
         (strain > limit).then(|| newest.groups().into_iter().map(shift).sum::<f32>() / 2.0)
     }
 
-    /// Refits the model of one field under one label. `sample` has the bins of some of the label's
-    /// records, with drawn bins for the earlier sensitive fields. This field's drawn bins are
-    /// written into it.
-    pub fn fit(
-        &mut self,
-        field: usize,
-        Fit { label, commonest, search, has_news }: Fit,
-        sample: &mut [u8],
-    ) {
-        let (labels, columns, buffer) =
-            (&mut self.fields[field].labels, self.bins.len(), &mut [0.0; MAX_BINS]);
-        // The base is the shares that the commonest label's model gives for this label's records.
-        // They are this label's shares too if the field adds nothing to what the public fields and
-        // the earlier sensitive ones say about the label.
-        let has_base =
-            has_news && label != commonest && labels[commonest].is_measured() && !sample.is_empty();
-        let base = has_base.then(|| {
-            let mut base = vec![0.0; self.bins[field].count()];
-            for bins in sample.chunks_exact(columns) {
-                base.iter_mut()
-                    .zip(labels[commonest].probabilities(bins, buffer))
-                    .for_each(|(sum, share)| *sum += share);
-            }
-            normalize(&mut base);
-            base
-        });
-        let model = &mut labels[label];
-        if has_news {
-            model.shares =
-                marginal::fit(&self.bins[field], &model.histograms, &model.shares, base.as_deref());
-        }
-        let undrawn = search.undrawn_bins(&self.bins[field], &self.fields[field]);
-        let model = &mut self.fields[field].labels[label];
-        model.empty_bins(&undrawn);
-        model.calibrate(sample.chunks_exact(columns));
-        for (record, bins) in sample.chunks_exact_mut(columns).enumerate() {
-            bins[field] =
-                draw(model.probabilities(bins, buffer), evenly_spread(record, field)) as u8;
-        }
-    }
-
     /// Where a label has no measurement of a field, copies the commonest label's model to it. If
     /// that label has none either, the first measured label's model is copied.
     pub fn copy_to_unmeasured(&mut self, commonest: usize) {
-        for FieldModel { labels } in &mut self.fields {
+        for FieldModel { labels, .. } in &mut self.fields {
             let source =
                 labels.get(commonest).into_iter().chain(&*labels).find(|it| it.is_measured());
             let Some(copy) = source.map(LabelModel::inherited) else { continue };
@@ -273,61 +269,27 @@ impl Distribution {
         }
     }
 
-    /// Whether a measured table's layout matches the current bins. One that an older build measured
-    /// may not.
-    pub fn fits(&self, Table { grid, counts, .. }: &Table) -> bool {
-        let count = |column: usize| self.bins.get(column).map(Bins::count);
-        grid.field < self.fields.len()
-            && count(grid.field) == Some(grid.columns.len())
-            && grid.context.sizes(&self.bins).iter().product::<usize>() == grid.rows.len()
-            && counts.len() == grid.shape().iter().product::<usize>()
-    }
-
-    /// Compares a measured table with the model. Returns a correction factor for each (context bin,
-    /// field bin), and the share of the records that those factors move to other cells.
-    pub fn correction(&self, label: usize, public: &[u8], measured: &Table) -> (Vec<f32>, f32) {
-        let Table { grid, counts, variance, .. } = measured;
-        let by_bin = self.expect(label, public, &[(grid.field, grid.context)]).remove(0);
-        let scaled = |factors: &[f32]| {
-            grid.sum(&Vec::from_iter(factors.iter().zip(&by_bin).map(|(a, b)| a * b)))
-        };
-        let [first, second] = grid.context.columns();
-        let is_ordered = [second, first, Some(grid.field)]
-            .map(|column| column.is_some_and(|column| self.bins[column].is_ordered()));
-        let mut factors = match (grid.context, is_ordered) {
-            (Context::One(_), [_, true, true]) => tilt::factors(measured, &by_bin),
-            _ => vec![1.0; by_bin.len()],
-        };
-        let ([height, width], layers) = (grid.shape(), grid.layers as usize);
-        let shape = [layers, height / layers, width];
-        let by_cell = Residuals {
-            noisy: counts,
-            expected: &scaled(&factors),
-            shape,
-            is_ordered,
-            variance: *variance,
-        }
-        .factors();
-        for (factors, &row) in factors.chunks_mut(grid.columns.len()).zip(&grid.rows) {
-            for (factor, &column) in factors.iter_mut().zip(&grid.columns) {
-                *factor *= by_cell[row as usize * width + column as usize];
+    /// Whether a measurement's layout matches the current bins and features. One that an older build
+    /// took may not.
+    pub fn fits(&self, measurement: &Measurement) -> bool {
+        let has_bins =
+            |field: usize, count| field < self.fields.len() && self.bins[field].count() == count;
+        match measurement {
+            Measurement::Table(Table { grid, counts, .. }) => {
+                has_bins(grid.field, grid.columns.len())
+                    && grid.context.sizes(&self.bins).iter().product::<usize>() == grid.rows.len()
+                    && counts.len() == grid.shape().iter().product::<usize>()
             }
+            Measurement::Halves { field, is_upper, .. } => has_bins(*field, is_upper.len()),
+            Measurement::Sums { probes, .. } => self.fits_probes(probes),
+            _ => true,
         }
-        // Finer bins than before often show a large error on a steady stream. So that this is not
-        // taken for drift, moves within one quarter of a row are allowed to cancel out.
-        let (quarter, expected) =
-            (if is_ordered[2] { width.div_ceil(4) } else { 1 }, grid.sum(&by_bin));
-        let moves =
-            Vec::from_iter(scaled(&factors).iter().zip(&expected).map(|(now, was)| now - was));
-        let parts = moves.chunks(width).flat_map(|row| row.chunks(quarter));
-        let moved: f32 = parts.map(|part| part.iter().sum::<f32>().abs()).sum();
-        (factors, moved / 2.0 / expected.iter().sum::<f32>().max(1.0))
     }
 }
 
 /// A quasi-random number from 0 to 1 for a record and a field. Over the records it covers that
 /// interval more evenly than random numbers would, and different fields' numbers are uncorrelated.
-fn evenly_spread(record: usize, field: usize) -> f32 {
+pub fn evenly_spread(record: usize, field: usize) -> f32 {
     const PRIMES: [u8; 32] = [
         2, 3, 5, 7, 11, 13, 17, 19, 23, 29, 31, 37, 41, 43, 47, 53, 59, 61, 67, 71, 73, 79, 83, 89,
         97, 101, 103, 107, 109, 113, 127, 131,

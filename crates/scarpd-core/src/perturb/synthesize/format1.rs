@@ -81,7 +81,7 @@ impl From<SpentWindow> for super::SpentWindow {
             };
             Measurement::Table(measure::Table { grid, counts, apart: Vec::new(), variance })
         };
-        Self { label, measurements: tables.into_iter().map(table).collect() }
+        Self { label, partner: None, measurements: tables.into_iter().map(table).collect() }
     }
 }
 
@@ -100,7 +100,6 @@ impl Synthesizer {
                 stride: weights.len(),
                 weights,
                 measurements,
-                departure: 0.0,
             };
             // Version 1 stored no counts, so its shares become a histogram of 1,000 records.
             let mut histogram = Histogram::new(shares.len(), 1000.0);
@@ -110,10 +109,17 @@ impl Synthesizer {
                 .for_each(|(bin, share)| histogram.add([bin], share * 1000.0, 8.0));
             let is_measured = tables.first().is_some_and(|table| table.measurements > 0);
             let histograms = Vec::from_iter(is_measured.then_some(histogram));
-            LabelModel { shares, tables: tables.into_iter().map(table).collect(), histograms }
+            LabelModel {
+                shares,
+                tables: tables.into_iter().map(table).collect(),
+                histograms,
+                trend: Default::default(),
+            }
         };
-        let field =
-            |labels: Vec<_>| model::FieldModel { labels: labels.into_iter().map(model).collect() };
+        let field = |labels: Vec<_>| model::FieldModel {
+            labels: labels.into_iter().map(model).collect(),
+            ..Default::default()
+        };
         let fields = Vec::from_iter(self.fields.into_iter().map(field));
         let recent = self.labels.iter().map(|label| label.records.min(4096) as u32);
         let owners = self.names.iter().map(|name| Field::canonical(name).into_owned()).zip(recent);
@@ -135,6 +141,7 @@ impl Synthesizer {
                 bins: self.bins,
                 is_whole: vec![false; fields.len()],
                 fields,
+                features: Default::default(),
             },
             propensity: Default::default(),
             slots: LabelSlots::holding(owners.collect()),

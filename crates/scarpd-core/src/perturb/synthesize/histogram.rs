@@ -42,6 +42,18 @@ impl Histogram {
         histogram
     }
 
+    /// The histogram of two cells that follows from the noisy `surplus` of the upper bins' records
+    /// over the others'.
+    pub fn of_halves(is_upper: &[bool], surplus: f32, variance: f32, records: f32) -> Self {
+        let mut histogram = Self::new(is_upper.len(), records);
+        for (side, sign) in [(false, -1.0), (true, 1.0)] {
+            let bins = (0..is_upper.len()).filter(|&bin| is_upper[bin] == side);
+            // Each count has a quarter of the variance, but both have the same noise.
+            histogram.add(bins, (records + sign * surplus) / 2.0, variance / 2.0);
+        }
+        histogram
+    }
+
     /// Adds a cell that covers these bins, and removes them from any other cell.
     pub fn add(&mut self, bins: impl IntoIterator<Item = usize>, count: f32, variance: f32) {
         bins.into_iter().for_each(|bin| self.cell_of[bin] = Some(self.cells.len() as u16));

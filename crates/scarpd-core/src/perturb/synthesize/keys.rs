@@ -35,7 +35,7 @@ impl DrawKey {
         }
     }
 
-    /// The random bits for drawing one record's synthetic values. They depend on `coordinates`, its
+    /// The random bits that place one record's synthetic values within their bins. They depend on `coordinates`, its
     /// position in the stream, and never on its raw values.
     pub(super) fn draws(&self, coordinates: [i64; 3]) -> Bits {
         let bytes = coordinates.map(i64::to_le_bytes);

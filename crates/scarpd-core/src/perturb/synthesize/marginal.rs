@@ -9,6 +9,7 @@
 
 use super::bins::Bins;
 use super::histogram::{Cell, Histogram};
+use super::linear::Cholesky;
 
 /// The degrees of freedom of the Student's t prior on each term of the penalty.
 const FREEDOM: f64 = 3.0;
@@ -340,27 +341,9 @@ impl System {
         &mut self.matrix[row * self.gradient.len() + column]
     }
 
-    /// The solution by Cholesky's method, and the log of the matrix's determinant. It is written out
-    /// so that every machine rounds alike, which a replay needs.
+    /// The solution, and the log of the matrix's determinant.
     fn solve(self) -> (Vec<f64>, f64) {
-        let Self { mut matrix, gradient: mut solution } = self;
-        let (size, mut log_determinant) = (solution.len(), 0.0);
-        let dot = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f64>();
-        for nth in 0..size {
-            let (above, row) = matrix[..(nth + 1) * size].split_at_mut(nth * size);
-            for (column, earlier) in above.chunks_exact(size).enumerate() {
-                row[column] = (row[column] - dot(&row[..column], earlier)) / earlier[column];
-            }
-            let pivot = (row[nth] - dot(&row[..nth], row)).max(1e-9);
-            row[nth] = pivot.sqrt();
-            log_determinant += libm::log(pivot);
-            solution[nth] = (solution[nth] - dot(&row[..nth], &solution)) / row[nth];
-        }
-        for (nth, row) in matrix.chunks_exact(size).enumerate().rev() {
-            let value = solution[nth] / row[nth];
-            solution[nth] = value;
-            solution[..nth].iter_mut().zip(row).for_each(|(it, by)| *it -= by * value);
-        }
-        (solution, log_determinant)
+        let factor = Cholesky::new(self.matrix, self.gradient.len());
+        (factor.solve(self.gradient), factor.log_determinant())
     }
 }

@@ -1,33 +1,33 @@
 //! The only reader of raw sensitive values.
 //!
 //! Claim: what is released from a window is (epsilon, delta)-differentially private with respect to
-//! one record's sensitive values. Every measurement is a histogram: the changed record leaves one
+//! one record's sensitive values. Most measurements are histograms: the changed record leaves one
 //! cell and enters another, so it moves the counts by 2 in all, and a table's score by at most 2
-//! records. The cells, the candidates and their expected counts depend on public values and earlier
-//! measurements alone. Only the counts of distinct values have cells that come from the data, and
-//! delta bounds the probability of releasing a value that only one record has.
+//! records. The others are sums, each of which it moves by at most 2. The cells, the candidates,
+//! their expected counts and what is summed depend on public values and earlier measurements alone.
+//! Only the counts of distinct values have cells that come from the data, and delta bounds the
+//! probability of releasing a value that only one record has.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::bins::Bins;
-use super::cells::Grid;
+use super::cells::{Grid, group_count};
 use super::columns::{Column, Domain, Row};
+use super::probes::Probes;
+use super::score::{self, Counted};
 use super::search::Outside;
 use super::{Budget, magnitudes};
 use crate::perturb::random::{Bits, MILLION};
 use crate::record::{OTHER, Text};
 
-/// Scores are counted in units of 1/`UNIT` records, so that they are integers.
-const UNIT: i64 = 16;
+/// Sums are counted in units of 1/`SUM_UNIT`, so that they are integers.
+const SUM_UNIT: i64 = 256;
 /// The share of epsilon, in per cent, that pays for picking a table.
 const PICK_PERCENT: u64 = 30;
-/// A table's score discounts the error that chance would cause in each cell. This is the weight of
-/// the noise's variance in that discount. A higher weight favours tables with fewer cells.
-const NOISE_WEIGHT: f32 = 0.2;
 
-/// The only information that is released from a window. Every count has noise of this `variance`.
+/// The only information that is released from a window. Every count or sum has noise of this `variance`.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Measurement {
     Table(Table),
@@ -54,6 +54,19 @@ pub enum Measurement {
         found: Vec<(f64, i64)>,
         variance: f32,
     },
+    /// The noisy number of records in a field's upper bins, less the number in all others.
+    Halves {
+        field: usize,
+        is_upper: Vec<bool>,
+        surplus: f32,
+        variance: f32,
+    },
+    /// The noisy sum of each of a field's probes.
+    Sums {
+        probes: Probes,
+        sums: Vec<f32>,
+        variance: f32,
+    },
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -72,6 +85,8 @@ impl Measurement {
             Self::Table(Table { grid: Grid { field, .. }, variance, .. })
             | Self::Magnitudes { field, variance, .. }
             | Self::Spikes { field, variance, .. }
+            | Self::Halves { field, variance, .. }
+            | Self::Sums { probes: Probes { field, .. }, variance, .. }
             | Self::Values { field, variance, .. } => (field, variance),
         }
     }
@@ -79,9 +94,13 @@ impl Measurement {
 
 /// The tables over one field and context that may be picked.
 pub struct Candidates {
+    /// For each bin of the context, its row in the finest table. The rows of the `grids` join these.
+    pub rows: Vec<u8>,
     pub grids: Vec<Grid>,
-    /// The model's expected count for each (context bin, field bin).
+    /// The model's expected count for each (row, field bin).
     pub expected: Vec<f32>,
+    /// The same for the partner's window, if there is one.
+    pub of_partner: Vec<f32>,
     /// Added to the selection score of each of these tables, in records.
     pub bonus: f32,
 }
@@ -162,41 +181,114 @@ impl<'a> RawWindow<'a> {
     }
 
     /// Privately selects a table, favouring those where the model's error is largest, and takes its
-    /// noisy counts.
-    pub fn count_worst(mut self, candidates: Vec<Candidates>) -> Measurement {
+    /// noisy counts in this window and in the `partner`. No record is in both, so the two share the
+    /// pick's cost.
+    pub fn count_worst(
+        mut self,
+        partner: Option<Self>,
+        candidates: Vec<Candidates>,
+    ) -> (Measurement, Option<Measurement>) {
         let for_pick = self.millionths * PICK_PERCENT / 100;
         let (for_counts, mut scores) = (self.millionths - for_pick, Vec::new());
-        let noise = variance(for_counts) * NOISE_WEIGHT;
-        for Candidates { grids, expected, bonus } in &candidates {
-            let counts = self.count_bins(&grids[0]);
+        for Candidates { rows, grids, expected, of_partner, bonus } in &candidates {
+            let counts = self.count_bins(&grids[0], rows);
+            let theirs = partner.as_ref().map(|it| it.count_bins(&grids[0], rows));
             for grid in grids {
-                let cell = |(count, expected): (i64, f32)| {
-                    // This much error is due to chance, or would be lost in the noise.
-                    let allowance = (0.64 * expected + noise).sqrt().min(expected * 2.0);
-                    let units = |records: f32| (records * UNIT as f32) as i64;
-                    (count * UNIT - units(expected)).abs() - units(allowance)
+                let counted = |counts, expected| Counted {
+                    counts: grid.sum(counts),
+                    expected: grid.sum(expected),
                 };
-                let cells = grid.sum(&counts).into_iter().zip(grid.sum(expected));
-                scores.push(cells.map(cell).sum::<i64>() + (bonus * UNIT as f32) as i64);
+                let (own, noise) = (counted(&counts, expected), variance(for_counts));
+                let error = match &theirs {
+                    Some(theirs) => {
+                        score::of_two([own, counted(theirs, of_partner)], grid.shape()[1], noise)
+                    }
+                    None => score::of_one(own, noise),
+                };
+                scores.push(error + score::units(*bonus));
             }
         }
-        let pick = self.bits.pick(&scores, 4 * UNIT as u64 * MILLION, for_pick);
-        let grid = candidates.into_iter().flat_map(|it| it.grids).nth(pick);
-        self.count_table(grid.expect("each grid has a score"), for_counts)
+        let pick = self.bits.pick(&scores, 4 * score::UNIT as u64 * MILLION, for_pick);
+        let mut grids =
+            candidates.iter().flat_map(|it| it.grids.iter().map(|grid| (grid, &it.rows)));
+        let (grid, rows) = grids.nth(pick).expect("each grid has a score");
+        let rows = rows.iter().map(|&row| grid.rows[row as usize]).collect();
+        let grid = Grid { rows, ..grid.clone() };
+        (
+            self.count_table(grid.clone(), for_counts),
+            partner.map(|mut it| it.count_table(grid, for_counts)),
+        )
     }
 
-    fn count_bins(&self, grid: &Grid) -> Vec<i64> {
-        let mut counts = vec![0; grid.rows.len() * grid.columns.len()];
+    /// Sums what the records add to each probe. `addends` gets one record's bins, and gives a number
+    /// for each of a field's probes.
+    pub fn sum_probes(
+        self,
+        all: Vec<Probes>,
+        addends: impl Fn(&Probes, &[u8], &mut [f32]),
+    ) -> Vec<Measurement> {
+        let (sums, variance) = self.sum(all.iter().map(Probes::count).sum(), |bins, mut out| {
+            for probes in &all {
+                addends(probes, bins, out.split_off_mut(..probes.count()).expect("there is room"));
+            }
+        });
+        let mut sums = sums.into_iter();
+        let measurement = |probes: Probes| {
+            let sums = sums.by_ref().take(probes.count()).collect();
+            Measurement::Sums { probes, sums, variance }
+        };
+        all.into_iter().map(measurement).collect()
+    }
+
+    /// For each field, compares the numbers of records in its upper bins and in its others.
+    pub fn compare_halves(self, halves: Vec<(usize, Vec<bool>)>) -> Vec<Measurement> {
+        let (sums, variance) = self.sum(halves.len(), |bins, out| {
+            for ((field, is_upper), addend) in halves.iter().zip(out) {
+                *addend = if is_upper[bins[*field] as usize] { 1.0 } else { -1.0 };
+            }
+        });
+        let measurement = |((field, is_upper), surplus)| Measurement::Halves {
+            field,
+            is_upper,
+            surplus,
+            variance,
+        };
+        halves.into_iter().zip(sums).map(measurement).collect()
+    }
+
+    /// `count` noisy sums, and the variance of the noise in each. Whatever `addends` gives for a
+    /// record's bins counts as at least -1 and at most 1, so one record moves no sum by more than 2.
+    fn sum(mut self, count: usize, addends: impl Fn(&[u8], &mut [f32])) -> (Vec<f32>, f32) {
+        let (mut sums, mut values, mut bins) = (vec![0; count], vec![0.0; count], Vec::new());
+        for record in 0..self.rows.len() {
+            bins.clear();
+            bins.extend(self.binned.iter().map(|column| column[record]));
+            // Nothing of one record may be left over for the next.
+            values.fill(0.0);
+            addends(&bins, &mut values);
+            for (sum, value) in sums.iter_mut().zip(&values) {
+                *sum += ((value * SUM_UNIT as f32) as i64).clamp(-SUM_UNIT, SUM_UNIT);
+            }
+        }
+        let noise = self.bits.cube(count, 2 * SUM_UNIT as u64 * MILLION, self.millionths);
+        let noisy =
+            sums.iter().zip(noise).map(|(sum, noise)| (sum + noise) as f32 / SUM_UNIT as f32);
+        (noisy.collect(), variance(self.millionths) * ((count + 1) * (count + 2)) as f32 / 6.0)
+    }
+
+    /// The true counts by row and by the field's bin. `rows` has the row of each bin of the context.
+    fn count_bins(&self, grid: &Grid, rows: &[u8]) -> Vec<i64> {
+        let mut counts = vec![0; group_count(rows) * grid.columns.len()];
         let stride = grid.context.sizes(self.bins)[0];
         for (record, &bin) in self.binned[grid.field].iter().enumerate() {
             let row = grid.context.bin(|column| self.binned[column][record], stride);
-            counts[row * grid.columns.len() + bin as usize] += 1;
+            counts[rows[row] as usize * grid.columns.len() + bin as usize] += 1;
         }
         counts
     }
 
     fn count_table(&mut self, grid: Grid, millionths: u64) -> Measurement {
-        let mut by_bin = self.count_bins(&grid);
+        let mut by_bin = self.count_bins(&grid, &grid.rows);
         let mut apart = Vec::new();
         for (side, bins) in self.closed[grid.field].clone() {
             let rows = by_bin.chunks_mut(grid.columns.len());
@@ -205,8 +297,9 @@ impl<'a> RawWindow<'a> {
                 .sum();
             apart.push((side, bins, self.with_noise(count, millionths)));
         }
+        let by_row = Grid { rows: (0..grid.shape()[0] as u8).collect(), ..grid.clone() };
         let counts =
-            grid.sum(&by_bin).into_iter().map(|it| self.with_noise(it, millionths)).collect();
+            by_row.sum(&by_bin).into_iter().map(|it| self.with_noise(it, millionths)).collect();
         Measurement::Table(Table { grid, counts, apart, variance: variance(millionths) })
     }
 

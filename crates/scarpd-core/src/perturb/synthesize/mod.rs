@@ -4,29 +4,37 @@
 
 mod bins;
 mod budget;
+mod calibrate;
 mod candidates;
 mod cells;
 mod columns;
+mod correction;
 mod denoise;
 mod distribution;
+mod features;
 mod file;
 pub mod format1;
 mod histogram;
 mod keys;
 mod learning;
+mod linear;
 mod magnitudes;
 mod marginal;
 mod measure;
 mod model;
 mod persons;
+mod probes;
 mod propensity;
 mod rebin;
+mod regression;
 mod schedule;
+mod score;
 mod search;
 mod slots;
 mod synthesis;
 mod synthesizer;
 mod tilt;
+mod trend;
 mod window;
 
 pub use budget::{Budget, DEFAULT_DELTA};

@@ -1,13 +1,17 @@
 //! The distribution of one sensitive field, given the label and the other columns.
 //!
 //! It is log-linear: a bin's probability is in proportion to the product of one weight from each
-//! table. Nothing here has seen a raw value, only noisy counts.
+//! table, and one from the trend. Nothing here has seen a raw value, only noisy counts.
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::bins::MAX_BINS;
 use super::cells::Context;
+use super::features::Features;
 use super::histogram::Histogram;
+use super::trend::Trend;
 
 /// A field has at most `MAX_CONTEXTS` weight tables that depend on other columns. At most
 /// `MAX_DEEP_TABLES` of them depend on two columns.
@@ -17,16 +21,18 @@ const MAX_DEEP_TABLES: usize = 2;
 const MAX_WEIGHT: f32 = 500.0;
 /// Added to shares in a ratio, to avoid dividing by zero.
 const MIN_SHARE: f32 = 1e-6;
-/// The rounds of iterative proportional fitting that make the drawn values follow a label's
-/// marginal distribution.
-const CALIBRATION_ROUNDS: usize = 8;
+/// After a drift, the evidence for a field's trend keeps this weight.
+const KEPT_EVIDENCE: f32 = 0.1;
 
 pub type Probabilities = [f32; MAX_BINS];
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct FieldModel {
     /// The field's model under each label.
     pub labels: Vec<LabelModel>,
+    /// The trend of all labels together, and the prior variance that was estimated for each slope.
+    pub pooled: Trend,
+    pub variances: Vec<f32>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -37,6 +43,7 @@ pub struct LabelModel {
     pub tables: Vec<Table>,
     /// The noisy histograms of the field from this label's recent windows, the newest last.
     pub histograms: Vec<Histogram>,
+    pub trend: Trend,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -48,9 +55,6 @@ pub struct Table {
     pub weights: Vec<Vec<f32>>,
     /// How often this table has been measured on this label's own records.
     pub measurements: u32,
-    /// The total share of the records that this label's own corrections of the table have moved.
-    /// The higher it is, the less the table follows the commonest label's corrections.
-    pub departure: f32,
 }
 
 impl FieldModel {
@@ -62,13 +66,13 @@ impl FieldModel {
         self.labels.iter().filter(move |model| takes_all || model.is_measured())
     }
 
-    /// A model with these shares, and only the dependences on which all measured labels agree. Of
+    /// A model with these shares, the pooled trend, and only the dependences on which all measured labels agree. Of
     /// the labels' values for a weight, it takes the one closest to 1, or 1 if they lie on both
     /// sides of 1.
     pub fn common(&self, shares: Vec<f32>) -> LabelModel {
         let mut common = LabelModel::new(shares);
         for table in self.measured().take(1).flat_map(|first| &first.tables[1..]) {
-            let mut table = Table { measurements: 0, departure: 0.0, ..table.clone() };
+            let mut table = Table { measurements: 0, ..table.clone() };
             for other in self.measured().skip(1) {
                 let same = other.tables.iter().find(|it| it.context == table.context);
                 let mut theirs = same.into_iter().flat_map(|it| it.weights.iter().flatten());
@@ -79,7 +83,39 @@ impl FieldModel {
             }
             common.tables.push(table);
         }
+        let weight = KEPT_EVIDENCE / self.labels.len() as f32;
+        let evidence = self.pooled.evidence.weighted(self.pooled.slopes.len(), weight);
+        common.trend = Trend { evidence, ..self.pooled.inherited() };
         common
+    }
+
+    /// Gives every label a table for a context of these sizes. At the limit, it replaces the one
+    /// that matters least to any label. The labels keep the same contexts, since a dependence that
+    /// only one of them had lost would tell them apart.
+    pub fn make_table(&mut self, context: Context, [stride, layers]: [usize; 2]) {
+        let is_deep = |context| matches!(context, Context::Two(..));
+        if self.labels.iter().all(|model| model.table_of(context).is_some()) {
+            return;
+        }
+        let mut strengths = BTreeMap::<Context, f32>::new();
+        for model in &self.labels {
+            for table in model.tables[1..].iter().filter(|table| table.context != context) {
+                let strength = strengths.entry(table.context).or_default();
+                *strength = strength.max(table.strength(&model.shares));
+            }
+        }
+        let deep = strengths.keys().filter(|&&it| is_deep(it)).count();
+        let needs_deep_place = is_deep(context) && deep >= MAX_DEEP_TABLES;
+        let is_full = needs_deep_place || strengths.len() >= MAX_CONTEXTS;
+        strengths.retain(|&it, _| is_full && (!needs_deep_place || is_deep(it)));
+        let weakest = strengths.into_iter().min_by(|a, b| a.1.total_cmp(&b.1)).map(|it| it.0);
+        for model in &mut self.labels {
+            model.tables.retain(|table| Some(table.context) != weakest);
+            if model.table_of(context).is_none() {
+                let weights = vec![vec![1.0; model.shares.len()]; stride * layers];
+                model.tables.push(Table { context, stride, weights, measurements: 0 });
+            }
+        }
     }
 }
 
@@ -90,18 +126,18 @@ impl LabelModel {
             stride: 1,
             weights: vec![shares.clone()],
             measurements: 0,
-            departure: 0.0,
         };
-        Self { shares, tables: vec![marginal], histograms: Vec::new() }
+        Self { shares, tables: vec![marginal], histograms: Vec::new(), trend: Trend::default() }
     }
 
     /// A copy for a label that has no measurement of its own yet.
     pub fn inherited(&self) -> Self {
-        let unmeasured = |table: &Table| Table { measurements: 0, departure: 0.0, ..table.clone() };
+        let unmeasured = |table: &Table| Table { measurements: 0, ..table.clone() };
         Self {
             shares: self.shares.clone(),
             tables: self.tables.iter().map(unmeasured).collect(),
             histograms: Vec::new(),
+            trend: self.trend.inherited(),
         }
     }
 
@@ -121,85 +157,38 @@ impl LabelModel {
 
     /// The probability of each of the field's bins for one record. `bins` has the record's bin in
     /// each column.
-    pub fn probabilities<'a>(&self, bins: &[u8], out: &'a mut Probabilities) -> &'a [f32] {
+    pub fn probabilities<'a>(
+        &self,
+        field: usize,
+        features: &Features,
+        bins: &[u8],
+        out: &'a mut Probabilities,
+    ) -> &'a [f32] {
         let out = &mut out[..self.shares.len()];
         out.copy_from_slice(&self.tables[0].weights[0]);
         for Table { context, stride, weights, .. } in &self.tables[1..] {
             let row = &weights[context.bin(|column| bins[column], *stride)];
             out.iter_mut().zip(row).for_each(|(product, weight)| *product *= weight);
         }
+        if !self.trend.slopes.is_empty()
+            && let Some(levels) = features.levels(field)
+        {
+            self.trend.apply(features, levels, bins, out);
+        }
         normalize(out);
         out
     }
 
-    /// Multiplies each weight of a context's table by its factor, raised to `power`.
-    pub fn scale(
-        &mut self,
-        (context, stride): (Context, usize),
-        factors: &[f32],
-        power: f32,
-    ) -> &mut Table {
-        let table = self.table(context, stride, factors.len() / self.shares.len());
+    /// Multiplies each weight of a context's table by its factor.
+    pub fn scale(&mut self, context: Context, factors: &[f32]) {
+        let Some(table) = self.table_mut(context) else { return };
         for (weight, &factor) in table.weights.iter_mut().flatten().zip(factors) {
-            *weight = (*weight * libm::powf(factor, power)).clamp(1.0 / MAX_WEIGHT, MAX_WEIGHT);
+            *weight = (*weight * factor).clamp(1.0 / MAX_WEIGHT, MAX_WEIGHT);
         }
-        table
     }
 
-    /// Adjusts the marginal table, so that the probabilities averaged over `sample` match `shares`.
-    pub fn calibrate<'a>(&mut self, sample: impl Iterator<Item = &'a [u8]>) {
-        self.tables[0].weights[0].clone_from(&self.shares);
-        if self.tables.len() == 1 {
-            return;
-        }
-        let (buffer, mut rows, width) = (&mut [0.0; MAX_BINS], Vec::new(), self.shares.len());
-        sample.for_each(|bins| rows.extend_from_slice(self.probabilities(bins, buffer)));
-        let (records, mut factors) = ((rows.len() / width) as f32, vec![1.0; width]);
-        for _ in 0..CALIBRATION_ROUNDS {
-            // `shares` is added as one pseudo-record, so that the factor stays bounded for a bin
-            // that has almost no probability in the sample.
-            let mut sums = Vec::from_iter(self.shares.iter().zip(&factors).map(|(a, b)| a * b));
-            for row in rows.chunks_exact_mut(width) {
-                sums.iter_mut().zip(row).for_each(|(sum, share)| *sum += *share);
-            }
-            let changes = Vec::from_iter(
-                self.shares
-                    .iter()
-                    .zip(sums)
-                    .map(|(share, sum)| (share * (records + 1.0) + 1e-9) / (sum + 1e-9)),
-            );
-            factors.iter_mut().zip(&changes).for_each(|(factor, change)| *factor *= change);
-            for row in rows.chunks_exact_mut(width) {
-                row.iter_mut().zip(&changes).for_each(|(share, change)| *share *= change);
-                normalize(row);
-            }
-        }
-        self.tables[0].weights[0]
-            .iter_mut()
-            .zip(factors)
-            .for_each(|(weight, factor)| *weight *= factor);
-        normalize(&mut self.tables[0].weights[0]);
-    }
-
-    /// The context's table, which is created if need be. At the limit, it replaces the weakest one.
-    fn table(&mut self, context: Context, stride: usize, height: usize) -> &mut Table {
-        let place = self.tables.iter().position(|table| table.context == context);
-        if place.is_none() {
-            let is_deep = |context| matches!(context, Context::Two(..));
-            let deep = self.tables.iter().filter(|table| is_deep(table.context)).count();
-            let needs_deep_place = is_deep(context) && deep >= MAX_DEEP_TABLES;
-            if needs_deep_place || self.tables.len() > MAX_CONTEXTS {
-                let strength = |at: &usize| self.tables[*at].strength(&self.shares);
-                let places = (1..self.tables.len())
-                    .filter(|&at| !needs_deep_place || is_deep(self.tables[at].context));
-                let weakest = places.min_by(|a, b| strength(a).total_cmp(&strength(b)));
-                self.tables.remove(weakest.expect("there are several tables"));
-            }
-            let weights = vec![vec![1.0; self.shares.len()]; height];
-            self.tables.push(Table { context, stride, weights, measurements: 0, departure: 0.0 });
-        }
-        let last = self.tables.len() - 1;
-        &mut self.tables[place.unwrap_or(last)]
+    pub fn table_mut(&mut self, context: Context) -> Option<&mut Table> {
+        self.tables.iter_mut().find(|table| table.context == context)
     }
 
     /// Cuts one of the field's bins in two, the first of which gets `part` of its mass.
@@ -253,21 +242,31 @@ impl LabelModel {
     /// After `column` has been rebinned, re-indexes the tables that depend on it. `sources` has the
     /// old bin for each new bin.
     pub fn rebin_context(&mut self, column: usize, sources: &[usize]) {
+        let mut uses = [0_u8; 256];
+        sources.iter().for_each(|&old| uses[old] += 1);
         for Table { context, stride, weights, .. } in &mut self.tables {
-            let layers = weights.chunks(*stride);
+            let (width, layers) = (*stride, weights.len() / *stride);
+            // A row that only one new bin takes is moved, which is much faster than a copy.
+            let mut row = |old: usize, at: usize| match uses[old] {
+                1 => std::mem::take(&mut weights[at]),
+                _ => weights[at].clone(),
+            };
+            let mut rows = Vec::new();
             match context.columns() {
                 [first, _] if first == Some(column) => {
-                    *weights = layers
-                        .flat_map(|layer| sources.iter().map(|&old| layer[old].clone()))
-                        .collect();
+                    for layer in 0..layers {
+                        rows.extend(sources.iter().map(|&old| row(old, layer * width + old)));
+                    }
                     *stride = sources.len();
                 }
                 [_, second] if second == Some(column) => {
-                    let layers = Vec::from_iter(layers);
-                    *weights = sources.iter().flat_map(|&old| layers[old].to_vec()).collect();
+                    for &old in sources {
+                        rows.extend((0..width).map(|at| row(old, old * width + at)));
+                    }
                 }
-                _ => {}
+                _ => continue,
             }
+            *weights = rows;
         }
     }
 

@@ -149,6 +149,7 @@ impl Distribution {
 
     /// Carries every table over to a column's new bins. `sources` has the old bin for each new bin.
     pub fn rebin_context(&mut self, column: usize, sources: &[usize]) {
+        self.features.rebin(column, sources);
         let models = self.fields.iter_mut().flat_map(|field| &mut field.labels);
         models.for_each(|model| model.rebin_context(column, sources));
     }

@@ -17,12 +17,22 @@ const SPARSE: f32 = 0.7;
 /// A survey (a measurement of a field's range or values) that is not urgent waits until its label
 /// has had this many times the records that the survey needs.
 const RECORDS_PER_SURVEYED: f32 = 5.0;
-/// If a window's records times epsilon are under this, a field is counted by itself and is not
-/// cross-tabulated with the propensity score.
-const MIN_SCORE_POWER: f32 = 150.0;
-/// Every other window selects the table where the model is most wrong. So does the window after a
-/// correction that moved more than this share of the records.
-const PICK_AGAIN: f32 = 0.07;
+/// A label's first window compares the halves of up to `MAX_HALVED` fields, and has this many
+/// records for each at an epsilon of 1. A category is halved only if it has at most `FEW_BINS` bins.
+const RECORDS_PER_HALVED: f32 = 24.0;
+const MAX_HALVED: usize = 4;
+const FEW_BINS: usize = 5;
+/// The turns that a label's windows take. The other labels mostly inherit how the fields depend on
+/// other columns, so they spend more on their shares. So does the commonest, until a window's records
+/// times epsilon reach `LARGE_POWER`.
+const LARGE_POWER: f32 = 500.0;
+const COMMONEST_TURNS: &[Turn] =
+    &[Turn::Trends, Turn::Trends, Turn::Shares, Turn::Trends, Turn::Pick];
+const OTHER_TURNS: &[Turn] = &[Turn::Shares, Turn::Trends, Turn::Shares, Turn::Pick];
+/// A label recovers from a drift for this many windows, all of which pick a table.
+const RECOVERY_WINDOWS: u32 = 16;
+/// A pick waits until its partner's window has this share of the records of its own.
+const PARTNER_SHARE: f32 = 0.35;
 /// If over this share of a label's records lie outside a field's known range or values, those are
 /// measured again at once.
 const URGENT_SHARE: f32 = 0.15;
@@ -30,9 +40,11 @@ const URGENT_SHARE: f32 = 0.15;
 /// records. A sparse field also needs `MIN_SPREAD` of its records in bins wider than one value.
 const CROWDED: f32 = 0.8;
 const MIN_SPREAD: f32 = 0.1;
-/// Under this many records times epsilon, noise would decide which table is picked, so the fields
-/// are measured in rotation.
-const MIN_PICK_POWER: f32 = 280.0;
+/// Under this many records times epsilon, noise would decide which table is picked and would hide
+/// the trends, so only the fields' shares are measured.
+const MIN_POWER: f32 = 200.0;
+/// The same for a pick after a drift, when errors are large and a partner adds its records.
+const MIN_JOINT_POWER: f32 = 120.0;
 /// A window that measures a field's range or values may grow to this many times `perturb.window`
 /// records, to find rarer values.
 const SURVEY_WINDOWS: usize = 4;
@@ -45,7 +57,19 @@ pub enum Spending {
     Spikes(usize),
     /// Counting each of these fields by its context columns.
     Tables(Vec<Pair>),
-    /// Selecting and counting the table where the model's error is largest.
+    /// Comparing the upper and the lower half of each of these fields.
+    Halves(Vec<usize>),
+    /// Selecting and counting the table where the model's error is largest. The window of the
+    /// `partner` label is counted in the same table.
+    Pick { partner: Option<usize> },
+    /// Summing probes of the fields' trends.
+    Trends,
+}
+
+#[derive(Clone, Copy)]
+enum Turn {
+    Shares,
+    Trends,
     Pick,
 }
 
@@ -81,6 +105,11 @@ impl Synthesizer {
         if self.distribution.is_empty() {
             return None;
         }
+        let halved = self.halves_due(label);
+        if halved.len() > 1 {
+            let is_full = is_at_limit || power >= RECORDS_PER_HALVED * halved.len() as f32;
+            return is_full.then_some(Spending::Halves(halved));
+        }
         let due = self.first_tables(label, power);
         if !due.is_empty() {
             return Some(Spending::Tables(due));
@@ -88,12 +117,65 @@ impl Synthesizer {
         if let Some((field, needed)) = self.spikes_due(label) {
             return (is_at_limit || power >= needed).then_some(Spending::Spikes(field));
         }
+        let turns = if label == self.commonest() && power >= LARGE_POWER {
+            COMMONEST_TURNS
+        } else {
+            OTHER_TURNS
+        };
         let state = &self.labels[label];
-        let is_turn = state.windows.is_multiple_of(2) || state.last_move > PICK_AGAIN;
-        Some(match power >= MIN_PICK_POWER && is_turn {
-            true => Spending::Pick,
-            false => Spending::Tables(self.tables_in_rotation(label, power)),
-        })
+        let turn =
+            if state.is_suspect { Turn::Pick } else { turns[state.windows as usize % turns.len()] };
+        match turn {
+            _ if power >= MIN_JOINT_POWER && self.is_recovering(label) => {
+                self.pick_with_partner(label)
+            }
+            Turn::Trends if state.trends_rest > 0 => {
+                Some(Spending::Tables(self.shares_in_rotation(label, power)))
+            }
+            Turn::Trends if power >= MIN_POWER && self.distribution.trending().next().is_some() => {
+                Some(Spending::Trends)
+            }
+            Turn::Trends | Turn::Pick if power >= MIN_POWER => {
+                Some(Spending::Pick { partner: None })
+            }
+            _ => Some(Spending::Tables(self.shares_in_rotation(label, power))),
+        }
+    }
+
+    pub(super) fn is_recovering(&self, label: usize) -> bool {
+        self.changes > 0 && self.labels[label].windows < RECOVERY_WINDOWS
+    }
+
+    /// A pick with the commonest other label as its partner, or None while that label's window has
+    /// too few records. A rare label is no partner, and nor is one with a more urgent measurement.
+    fn pick_with_partner(&self, label: usize) -> Option<Spending> {
+        let (own, others) = (&self.labels[label], (0..self.labels.len()).filter(|&it| it != label));
+        let is_free = |&other: &usize| {
+            self.labels[other].records as f32 > PARTNER_SHARE * own.records as f32
+                && self.surveys_due(other, false).is_empty()
+                && self.first_tables(other, 0.0).is_empty()
+                && self.spikes_due(other).is_none()
+        };
+        let is_ready = |&other: &usize| {
+            self.labels[other].rows.len() as f32 >= PARTNER_SHARE * own.size as f32
+        };
+        match others.max_by_key(|&it| self.labels[it].records).filter(is_free) {
+            Some(other) if !is_ready(&other) && own.rows.len() < 2 * own.size => None,
+            partner => Some(Spending::Pick { partner: partner.filter(is_ready) }),
+        }
+    }
+
+    /// The fields that this label has no measurement of, and of which a comparison of two halves
+    /// says much. One small window can then give a rare label a rough model of all of them.
+    fn halves_due(&self, label: usize) -> Vec<usize> {
+        let is_due = |&field: &usize| {
+            let (bins, labels) =
+                (&self.distribution.bins[field], &self.distribution.fields[field].labels);
+            !labels[label].is_measured()
+                && labels[self.commonest()].is_measured()
+                && (bins.is_ordered() || bins.count() <= FEW_BINS)
+        };
+        self.distribution.drawable().filter(is_due).take(MAX_HALVED).collect()
     }
 
     fn rounds(&self, label: usize, (field, context): Pair) -> u32 {
@@ -125,23 +207,22 @@ impl Synthesizer {
         due
     }
 
-    /// The tables of the fields that have been measured least. Each field alternates between a
-    /// table by itself and a table by the propensity score.
-    fn tables_in_rotation(&self, label: usize, power: f32) -> Vec<Pair> {
-        let by_score =
-            self.propensity_column().filter(|_| power >= MIN_SCORE_POWER).map(Context::One);
+    /// Tables of the fields whose shares have been measured least, each by itself.
+    fn shares_in_rotation(&self, label: usize, power: f32) -> Vec<Pair> {
         let table = |field: usize| {
-            let [alone, scored] = [Some(Context::None), by_score]
-                .map(|it| it.map_or(0, |it| self.rounds(label, (field, it))));
-            // In a sparse field only a few records show the rarer values, so it gets more turns.
-            let is_sparse = self.distribution.fields[field].labels[label]
-                .shares
-                .iter()
-                .any(|&share| share > SPARSE);
-            (
-                (alone + scored) * if is_sparse { 1 } else { 2 },
-                (field, by_score.filter(|_| scored < alone).unwrap_or(Context::None)),
-            )
+            // In a sparse field only a few records show the rarer values, so it gets more turns. A
+            // field with few bins is soon known, and gets fewer.
+            let shares = &self.distribution.fields[field].labels[label].shares;
+            let is_sparse = shares.iter().any(|&share| share > SPARSE);
+            let pair = (field, Context::None);
+            let pause = if shares.len() <= FEW_BINS {
+                6
+            } else if is_sparse {
+                1
+            } else {
+                2
+            };
+            (self.rounds(label, pair) * pause, pair)
         };
         let mut due = Vec::from_iter(self.distribution.drawable().map(table));
         due.sort_unstable();

@@ -38,6 +38,15 @@ pub struct SpentWindow {
     /// The index of the label whose window this was.
     pub(super) label: usize,
     pub(super) measurements: Vec<Measurement>,
+    /// Another label whose window was counted in the same table, with its counts.
+    pub(super) partner: Option<(usize, Measurement)>,
+}
+
+impl SpentWindow {
+    /// Whether the window measured the fields' trends.
+    pub(super) fn has_sums(&self) -> bool {
+        matches!(self.measurements.first(), Some(Measurement::Sums { .. }))
+    }
 }
 
 /// Statistics for the metrics and the log. They disclose no more than the noisy counts do.

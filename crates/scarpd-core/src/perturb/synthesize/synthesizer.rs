@@ -19,6 +19,8 @@ use crate::record::{OTHER, Text};
 
 /// Each window of a label is this many times as large as the previous one, up to `perturb.window`.
 const GROWTH: f32 = 1.3;
+/// The same after a drift, when the bins are known and large tables are wanted soon.
+const REGROWTH: f32 = 1.5;
 /// A public column is binned only once at least this many records have been sampled.
 const MIN_PUBLIC_RECORDS: usize = 100;
 /// About `REVIEWED_COLUMNS` public columns have their bins reviewed at each window. New bins
@@ -57,10 +59,13 @@ pub struct Synthesizer {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Pending {
     spent: SpentWindow,
-    /// The bins of the window's records in the public columns.
-    public: Vec<u8>,
+    /// The records' bins in the public columns: for the label's window, and then for its partner's.
+    public: Vec<Vec<u8>>,
     records_to_wait: usize,
 }
+
+/// The raw contents of a window that has been closed: its rows, and its category texts.
+type Closed = (Vec<Row>, Vec<Option<Text>>);
 
 /// The index of a label's model and window in the synthesizer.
 #[derive(Clone, Copy)]
@@ -159,15 +164,25 @@ impl Synthesizer {
     ) {
         self.bins.clear();
         self.distribution.public_bins(row, &mut self.bins);
+        let mut stratum = 0;
         if let Some(column) = self.propensity_column() {
             let public = self.bins.iter().copied().enumerate().skip(self.searches.len());
             let known =
                 public.filter(|&(at, _)| at != column && !self.distribution.bins[at].is_empty());
             row[column] = self.propensity.score_and_learn(known, label).into();
             self.bins[column] = self.distribution.bins[column].of(row[column]);
+            stratum = self.bins[column] as usize;
         }
+        // Each bin of the score has its own even sequence of draws, which starts elsewhere.
+        let drawn = &mut self.labels[label].drawn[stratum];
+        *drawn = drawn.wrapping_add(1);
         out.clear();
-        self.distribution.draw(label, &mut self.bins, bits, out);
+        self.distribution.draw(
+            (label, *drawn as usize + 1000 * stratum),
+            &mut self.bins,
+            bits,
+            out,
+        );
         let is_alone = is_alone || self.labels[label].records >= LONE_LABEL_RECORDS;
         for (value, field) in out.iter_mut().zip(&self.distribution.fields) {
             let mut measured = field.labels.iter().filter(|it| it.is_measured());
@@ -228,43 +243,57 @@ impl Synthesizer {
     }
 
     pub fn drop_windows(&mut self) {
-        for label in &mut self.labels {
-            label.rows.clear();
-            label.texts.clear();
-        }
+        self.labels.iter_mut().for_each(LabelState::drop_window);
     }
 
     /// Takes noisy counts of this label's window, if it is full and no earlier measurement is still
     /// waiting to be learnt.
     pub fn measure(&mut self, Label(label): Label, key: &DrawKey) -> Option<SpentWindow> {
         let spending = self.pending.is_none().then(|| self.spending(label))??;
-        let (rows, texts, public) = self.close(label);
-        let Distribution { bins, .. } = &self.distribution;
-        let closed = self.searches.iter().zip(bins).map(|(search, bins)| search.closed_bins(bins));
-        let raw = RawWindow::new(
-            (&rows, &texts),
-            (&self.columns, bins, closed.collect()),
-            self.budget,
-            key.noise(self.closed),
-        );
-        let (epsilon, turn) = (self.budget.epsilon as f32, self.closed as usize);
+        let partner = if let Spending::Pick { partner } = spending { partner } else { None };
+        let (is_recovering, first) = (self.is_recovering(label), self.closed + 1);
+        let (windows, public) = self.close(label, partner, !matches!(spending, Spending::Trends));
+        let distribution @ Distribution { bins, .. } = &self.distribution;
+        let mut raws = windows.iter().zip(first..).map(|((rows, texts), number)| {
+            let closed = self.searches.iter().zip(bins).map(|(it, bins)| it.closed_bins(bins));
+            let columns = (&self.columns[..], &bins[..], closed.collect());
+            RawWindow::new((rows, texts), columns, self.budget, key.noise(number))
+        });
+        let (raw, epsilon) =
+            (raws.next().expect("a window was closed"), self.budget.epsilon as f32);
         let planner = Planner {
-            distribution: &self.distribution,
+            distribution,
             label,
-            public: &public,
+            public: &public[0],
+            partner: partner.map(|partner| (partner, &public[1][..])),
             ranked: self.ranked_columns(),
             epsilon,
-            turn,
+            is_recovering,
+            turn: self.closed as usize,
         };
+        let mut theirs = None;
         let measurements = match spending {
             Spending::Surveys(fields) => raw.survey(&fields),
             Spending::Spikes(field) => vec![raw.count_spikes(field)],
             Spending::Tables(pairs) => raw.count_all(planner.tables(&pairs)),
-            Spending::Pick => vec![raw.count_worst(planner.candidates())],
+            Spending::Halves(fields) => {
+                raw.compare_halves(fields.iter().map(|&it| (it, planner.upper_half(it))).collect())
+            }
+            Spending::Pick { .. } => {
+                let own;
+                (own, theirs) = raw.count_worst(raws.next(), planner.candidates());
+                vec![own]
+            }
+            Spending::Trends => {
+                let window = (&distribution.sample_of(label, &public[0])[..], windows[0].0.len());
+                let probes = distribution.plan_probes(label, window, epsilon, planner.turn);
+                raw.sum_probes(probes, |probes, bins, out| {
+                    distribution.addends(label, probes, bins, out)
+                })
+            }
         };
-        let spent = SpentWindow { label, measurements };
-        self.pending =
-            Some(Pending { spent: spent.clone(), public, records_to_wait: self.budget.batch() });
+        let spent = SpentWindow { label, measurements, partner: partner.zip(theirs) };
+        self.await_commit(&spent, public);
         Some(spent)
     }
 
@@ -272,34 +301,56 @@ impl Synthesizer {
     /// value.
     pub fn replay(&mut self, spent: &SpentWindow) {
         self.learn_pending();
-        if self.labels.get(spent.label).is_some_and(|state| !state.rows.is_empty()) {
-            let (.., public) = self.close(spent.label);
-            self.pending = Some(Pending {
-                spent: spent.clone(),
-                public,
-                records_to_wait: self.budget.batch(),
-            });
+        let partner = spent.partner.as_ref().map(|(partner, _)| *partner);
+        let has_rows = |label: usize| self.labels.get(label).is_some_and(|it| !it.rows.is_empty());
+        if has_rows(spent.label) && partner.is_none_or(has_rows) {
+            let (_, public) = self.close(spent.label, partner, !spent.has_sums());
+            self.await_commit(spent, public);
+        } else {
+            // No record may be measured twice, even if the counts cannot be learnt from.
+            for label in [spent.label].into_iter().chain(partner) {
+                self.labels.get_mut(label).into_iter().for_each(LabelState::drop_window);
+            }
         }
     }
 
-    /// Empties the label's window, and adjusts the bins for measuring it. Returns its rows, its raw
-    /// category texts, and the rows' bins in the public columns.
-    fn close(&mut self, label: usize) -> (Vec<Row>, Vec<Option<Text>>, Vec<u8>) {
-        self.make_public_bins(label);
+    fn await_commit(&mut self, spent: &SpentWindow, public: Vec<Vec<u8>>) {
+        let records_to_wait = self.budget.batch();
+        self.pending = Some(Pending { spent: spent.clone(), public, records_to_wait });
+    }
+
+    /// Empties the windows of the label and its partner. If they will be counted by bin, the bins
+    /// are adjusted for that. Returns each window's contents, and its bins in the public columns.
+    fn close(
+        &mut self,
+        label: usize,
+        partner: Option<usize>,
+        is_by_bin: bool,
+    ) -> (Vec<Closed>, Vec<Vec<u8>>) {
         let [commonest, reference] = [self.commonest(), self.propensity.reference];
+        let (growth, mut windows) = (if self.changes > 0 { REGROWTH } else { GROWTH }, Vec::new());
+        for label in [label].into_iter().chain(partner) {
+            self.make_public_bins(label);
+            let (state, sensitive) = (&mut self.labels[label], self.distribution.fields.len());
+            let (rows, texts) = (std::mem::take(&mut state.rows), std::mem::take(&mut state.texts));
+            state.size =
+                ((state.size.max(rows.len() / 2) as f32 * growth) as usize).min(self.budget.window);
+            state.windows += 1;
+            state.is_suspect = false;
+            state.trends_rest = state.trends_rest.saturating_sub(1);
+            self.closed += 1;
+            let share =
+                (RECORDS_PER_BIN / (rows.len() as f32 * self.budget.epsilon as f32)).min(0.25);
+            if is_by_bin {
+                (0..sensitive).for_each(|field| self.distribution.refine(field, label, share));
+            }
+            windows.push((rows, texts));
+        }
         if self.labels[commonest].records > 2 * self.labels[reference].records + 20 {
             self.propensity = Propensity::against(commonest);
         }
-        let (state, sensitive) = (&mut self.labels[label], self.distribution.fields.len());
-        let (rows, texts) = (std::mem::take(&mut state.rows), std::mem::take(&mut state.texts));
-        state.size =
-            ((state.size.max(rows.len() / 2) as f32 * GROWTH) as usize).min(self.budget.window);
-        state.windows += 1;
-        self.closed += 1;
-        let share = (RECORDS_PER_BIN / (rows.len() as f32 * self.budget.epsilon as f32)).min(0.25);
-        (0..sensitive).for_each(|field| self.distribution.refine(field, label, share));
-        let public = self.distribution.public_table(&rows);
-        (rows, texts, public)
+        let public = windows.iter().map(|(rows, _)| self.distribution.public_table(rows)).collect();
+        (windows, public)
     }
 
     /// Bins the public columns that have no bins yet. At a large window of the commonest label, a
@@ -326,6 +377,26 @@ impl Synthesizer {
                 self.distribution.bins[at] = new;
                 self.distribution.rebin_context(at, &sources);
                 self.propensity.rebin(at, &sources);
+                let Distribution { bins, features, .. } = &mut self.distribution;
+                if !column.is_category() && features.levels(at).is_some() {
+                    features.set_number(at, &bins[at].shares(&values));
+                }
+            }
+        }
+    }
+
+    /// Gives features to the public columns that have bins, as far as there is room.
+    pub(super) fn add_public_features(&mut self) {
+        let ranked = self.ranked_columns();
+        let Distribution { bins, features, fields, .. } = &mut self.distribution;
+        for column in ranked {
+            if features.has_room_for(column, fields.len()) {
+                let rows = self.labels.iter().flat_map(|label| &label.sample);
+                let shares = bins[column].shares(&Vec::from_iter(rows.map(|row| row[column])));
+                match bins[column].is_ordered() {
+                    true => features.set_number(column, &shares),
+                    false => features.add_values(column, &shares),
+                }
             }
         }
     }

@@ -5,8 +5,8 @@
 //! can also tie two fields more closely than the cells are wide, which is needed when one field is
 //! nearly a copy of the other.
 
+use super::correction::Comparison;
 use super::marginal::positions;
-use super::measure::Table;
 
 /// The trend strengths that are tried, with either sign. They apply to the logits of the bins'
 /// quantiles.
@@ -17,15 +17,15 @@ const SCALING_ROUNDS: usize = 6;
 
 /// A factor for each (context bin, field bin) that adds the estimated trend to the model's
 /// `expected` counts. The factors preserve the row and column totals.
-pub fn factors(measured: &Table, expected: &[f32]) -> Vec<f32> {
+pub fn factors(measured: &Comparison) -> Vec<f32> {
+    let expected = &measured.expected;
     let tilt = Tilt::new(expected, measured.grid.columns.len());
     let cost = |coefficient: f32| {
         let tilted =
             Vec::from_iter(tilt.factors(coefficient).iter().zip(expected).map(|(a, b)| a * b));
         let cells = measured.grid.sum(&tilted).into_iter().zip(&measured.counts);
-        let error = |(mean, &count): (f32, &i64)| {
-            (count as f32 - mean).powi(2)
-                / (measured.variance + (mean + (count as f32).max(0.0)) / 2.0)
+        let error = |(mean, &count): (f32, &f32)| {
+            (count - mean).powi(2) / (measured.variance + (mean + count.max(0.0)) / 2.0)
         };
         cells.map(error).sum::<f32>()
     };

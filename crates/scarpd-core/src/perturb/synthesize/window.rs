@@ -10,7 +10,11 @@ use crate::record::Text;
 /// corrections.
 const CHANGE_FACTOR: f32 = 2.0;
 const CHANGE_MARGIN: f32 = 0.11;
-const SETTLED: u32 = 5;
+const SETTLED: u32 = 3;
+/// The same, in windows, for the tests of histograms and sums.
+const SETTLED_WINDOWS: u32 = 5;
+/// A correction that moves more than this share of the records is followed by another pick.
+const PICK_AGAIN: f32 = 0.15;
 /// After `SETTLED` corrections, a new one enters the running average as at most this much above it.
 /// A window that straddles a drift would otherwise raise the average and hide the drift from the
 /// next window.
@@ -26,6 +30,8 @@ const SAMPLE: usize = 256;
 pub struct LabelState {
     /// The records that have entered a window since the last change of the stream.
     pub records: u64,
+    /// How many records have had values drawn, by their bin of the propensity score.
+    pub drawn: [u32; super::propensity::EDGES.len()],
     /// The open window. These are raw values.
     pub rows: Vec<Row>,
     /// For each of those rows, the raw text of each sensitive categorical field whose values the
@@ -40,8 +46,10 @@ pub struct LabelState {
     /// the number of corrections of its tables in that time.
     pub windows: u32,
     pub picks: u32,
-    /// The share of the records that the model's last correction moved to other cells.
-    pub last_move: f32,
+    /// Whether the last measurement was so far from the model that the next window picks a table.
+    pub is_suspect: bool,
+    /// For this many windows, the trends' turns go to the fields' shares.
+    pub trends_rest: u8,
     /// A running average of the share of the records that a correction moves.
     pub usual_move: f32,
 }
@@ -62,13 +70,22 @@ impl LabelState {
         self.rows.push(row);
     }
 
+    pub fn drop_window(&mut self) {
+        self.rows.clear();
+        self.texts.clear();
+    }
+
     pub fn restart(&mut self, size: usize) {
         *self = Self { size, ..Self::default() };
     }
 
     /// Whether a histogram in which this share of the records has shifted counts as drift.
     pub fn is_shifted(&self, shift: f32) -> bool {
-        shift > CHANGE_SHIFT && self.windows > SETTLED
+        shift > CHANGE_SHIFT && self.is_settled()
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.windows > SETTLED_WINDOWS
     }
 
     /// Notes that a correction `moved` this share of the records. Returns true for drift: the share
@@ -76,7 +93,7 @@ impl LabelState {
     pub fn is_surprised(&mut self, moved: f32, was_known: bool) -> bool {
         let is_high = moved > CHANGE_FACTOR * self.usual_move + CHANGE_MARGIN;
         self.picks += 1;
-        self.last_move = moved;
+        self.is_suspect = moved > PICK_AGAIN;
         if was_known || !is_high || self.picks <= SETTLED {
             let moved =
                 if self.picks > SETTLED { moved.min(self.usual_move + MAX_EXCESS) } else { moved };

@@ -9,6 +9,7 @@ use super::super::cells::{Context, Grid};
 use super::super::columns::{Column, Domain, Row, category_code};
 use super::super::magnitudes;
 use super::super::measure::{self, Candidates, Measurement, RawWindow};
+use super::super::probes::Probes;
 use super::super::search::Outside;
 use super::*;
 use crate::record::Text;
@@ -105,7 +106,25 @@ fn cells(measured: &Measurement, (pay, job): Person) -> [i64; 2] {
         }
         // One record's value is not published, so only the count that it left can show it.
         Measurement::Spikes { found, .. } => [i64::MAX, found.first().map_or(0, |it| it.1)],
+        // The usual records add -1 to every sum, and the odd one 1. A sum that has risen by 2 or
+        // more is reported as a record in the odd cell.
+        Measurement::Halves { surplus, .. } => [rise(*surplus), 0],
+        Measurement::Sums { sums, .. } => [sums.iter().map(|&sum| rise(sum)).min().unwrap_or(0), 0],
     }
+}
+
+fn rise(sum: f32) -> i64 {
+    ((sum + (OTHERS + 1) as f32) / 2.0).floor() as i64
+}
+
+fn halves(fields: &[usize]) -> Vec<(usize, Vec<bool>)> {
+    fields.iter().map(|&field| (field, vec![false, false, true, true, false])).collect()
+}
+
+/// Sums `count` probes, to which a record adds `size` if it is odd, and otherwise minus that.
+fn sums(raw: RawWindow, count: usize, size: f32) -> Vec<Measurement> {
+    let probes = Probes { field: 0, weights: Vec::new(), starts: vec![0.0; count] };
+    raw.sum_probes(vec![probes], |_, bins, out| out.fill(if bins[0] == 2 { size } else { -size }))
 }
 
 /// A kind of measurement: its name, the odd record, the share of epsilon that its counts may show, and
@@ -113,16 +132,14 @@ fn cells(measured: &Measurement, (pay, job): Person) -> [i64; 2] {
 type Kind = (&'static str, Person, f64, fn(RawWindow) -> Vec<Measurement>);
 
 fn only(grid: Grid) -> Candidates {
-    Candidates {
-        expected: vec![0.0; grid.rows.len() * grid.columns.len()],
-        grids: vec![grid],
-        bonus: 0.0,
-    }
+    let expected = vec![0.0; grid.rows.len() * grid.columns.len()];
+    let rows = (0..grid.rows.len() as u8).collect();
+    Candidates { rows, of_partner: expected.clone(), expected, grids: vec![grid], bonus: 0.0 }
 }
 
 const NEAR: Person = (15.0, Some("nurse"));
 const OUTLIER: Person = (2.43e6, None);
-const KINDS: [Kind; 12] = [
+const KINDS: [Kind; 17] = [
     ("a field by itself", NEAR, 1.0, |raw| raw.count_all(vec![grid(0, Context::None)])),
     ("a table with a context", NEAR, 1.0, |raw| raw.count_all(vec![grid(0, Context::One(3))])),
     ("a table of three columns", NEAR, 1.0, |raw| raw.count_all(vec![grid(1, Context::Two(0, 3))])),
@@ -133,8 +150,13 @@ const KINDS: [Kind; 12] = [
         raw.count_all(vec![grid(0, Context::One(3))])
     }),
     ("a picked table", NEAR, 0.7, |raw| {
-        vec![raw.count_worst(vec![only(grid(0, Context::One(3)))])]
+        vec![raw.count_worst(None, vec![only(grid(0, Context::One(3)))]).0]
     }),
+    ("the halves of a field", NEAR, 1.0, |raw| raw.compare_halves(halves(&[0]))),
+    ("the halves of two fields", NEAR, 1.0, |raw| raw.compare_halves(halves(&[0, 1]))),
+    ("one probe", NEAR, 1.0, |raw| sums(raw, 1, 1.0)),
+    ("three probes", NEAR, 1.0, |raw| sums(raw, 3, 1.0)),
+    ("a probe whose addends are too large", NEAR, 1.0, |raw| sums(raw, 1, 1e9)),
     ("an outlier in the survey of a range", OUTLIER, 1.0, |raw| raw.survey(&[0])),
     ("a missing value in the survey of a range", (f64::NAN, None), 1.0, |raw| raw.survey(&[0])),
     ("a known value in the survey of a category", NEAR, 1.0, |raw| raw.survey(&[2])),
@@ -177,12 +199,48 @@ fn a_pick_shows_no_more_than_its_part_of_epsilon_and_would_with_twice_the_budget
     let [found, doubled] = [1.0, 2.0].map(|epsilon| {
         lower_bound(20_000, |is_odd, trial| {
             let candidates = vec![expecting(0, [7.0, 4.0]), expecting(1, [3.0, 8.0])];
-            let picked =
-                windows[usize::from(is_odd)].raw(budget(epsilon), trial).count_worst(candidates);
+            let raw = windows[usize::from(is_odd)].raw(budget(epsilon), trial);
+            let (picked, _) = raw.count_worst(None, candidates);
             picked.field_and_variance().0 == 0
         })
     });
     assert!(found <= 0.3 && doubled > 0.3, "{found}, {doubled}");
+}
+
+#[test]
+fn a_pick_for_two_labels_shows_no_more_than_epsilon_of_either_and_would_with_twice_the_budget() {
+    let steady = Window::new([USUAL, NEAR].repeat(5).into_iter().chain([USUAL]));
+    let window = |last| Window::new([USUAL, NEAR].repeat(5).into_iter().chain([last]));
+    let windows = [window(USUAL), window(NEAR)];
+    for is_partner in [false, true] {
+        // The steady window is as the model expects it, and the other as in the test above.
+        let expecting = |field, counts: [f32; 2]| {
+            let mut both = [counts, [6.0, 5.0]].map(|it| vec![0.0, it[0], it[1], 0.0, 0.0]);
+            both.rotate_left(usize::from(is_partner));
+            let [expected, of_partner] = both;
+            Candidates { expected, of_partner, ..only(grid(field, Context::None)) }
+        };
+        let measure = |epsilon, is_odd: bool, trial: usize| {
+            let candidates = vec![expecting(0, [10.0, 1.0]), expecting(1, [0.0, 11.0])];
+            let raw = windows[usize::from(is_odd)].raw(budget(epsilon), 2 * trial);
+            let other = steady.raw(budget(epsilon), 2 * trial + 1);
+            match is_partner {
+                true => other.count_worst(Some(raw), candidates).1.expect("there is a partner"),
+                false => raw.count_worst(Some(other), candidates).0,
+            }
+        };
+        let [pick, counts] = [(20_000, 0.3), (3000, 0.7)];
+        for (trials, share) in [pick, counts] {
+            let looks_odd = |measured: Measurement| match (trials, share) == pick {
+                true => measured.field_and_variance().0 == 0,
+                false => matches!(cells(&measured, NEAR), [near, usual] if near > 5 && usual < 6),
+            };
+            let [found, doubled] = [1.0, 2.0].map(|epsilon| {
+                lower_bound(trials, |is_odd, trial| looks_odd(measure(epsilon, is_odd, trial)))
+            });
+            assert!(found <= share && doubled > share, "{is_partner}, {share}: {found}, {doubled}");
+        }
+    }
 }
 
 /// Through a whole synthesizer, whose first window the odd record ends. It is held `copies` times.

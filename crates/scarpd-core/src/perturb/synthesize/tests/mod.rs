@@ -1,5 +1,6 @@
 //! That only noisy counts reach the draws, and that the draws are of use.
 
+mod dependence;
 mod domain;
 mod epsilon;
 
