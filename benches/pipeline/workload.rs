@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use scarpd::settings::Settings;
 use scarpd_core::record::json::FlatWriter;
-use scarpd_core::record::{Field, Record, Schema};
+use scarpd_core::record::{Field, FieldType, Record, Schema};
 use scarpd_lab::dataset::generate::{Generator, GeneratorSettings, LABEL, Stream};
 use scarpd_lab::dataset::{Reader, Source};
 use serde_json::json;
@@ -83,6 +83,14 @@ impl Workload {
         while reader.next(&mut record)? {
             records.extend(record.label.is_some().then(|| record.clone()));
         }
+        // Older binaries need the range of each sensitive number.
+        let ranged = schema.fields().map(|(field, slot)| {
+            let values = || records.iter().map(|record| record.values.numbers[slot]);
+            let seen = || [f64::min, f64::max].map(|pick| values().fold(f64::NAN, pick));
+            let is_needed = field.sensitive && field.kind == FieldType::Number;
+            Field { range: field.range.or_else(|| is_needed.then(seen)), ..field.clone() }
+        });
+        let schema = Schema::new(ranged.collect()).map_err(anyhow::Error::msg)?;
         let plain = Self::new(Origin::File(records), schema).synthesized();
         Ok(Self { label: label.into(), decides: true, ..plain })
     }
