@@ -33,7 +33,8 @@ struct Synthesizer {
     names: Vec<String>,
     labels: Vec<Label>,
     closed: u64,
-    changes: u64,
+    /// Not carried over, since the upgraded labels would count as recovering from a drift.
+    _changes: u64,
 }
 
 #[derive(Deserialize)]
@@ -147,7 +148,7 @@ impl Synthesizer {
             slots: LabelSlots::holding(owners.collect()),
             labels: self.labels.into_iter().map(state).collect(),
             closed: self.closed,
-            changes: self.changes,
+            changes: 0,
             pending: None,
             bins: Vec::new(),
         }

@@ -215,6 +215,9 @@ impl Synthesizer {
             histogram,
             !matches!(measurement, Measurement::Table(_)),
         );
+        if shift > 0.0 && self.labels[label].is_settled() {
+            self.labels.iter_mut().for_each(|it| it.is_suspect = true);
+        }
         if self.labels[label].is_shifted(shift) { Err(Changed) } else { Ok(()) }
     }
 

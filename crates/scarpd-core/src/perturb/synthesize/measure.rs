@@ -1,4 +1,5 @@
-//! The only reader of raw sensitive values.
+//! The only reader of raw sensitive values. It lends what it reads to two pure functions: true counts
+//! to [`score`], and one record's true bins to the `addends` of [`RawWindow::sum_probes`].
 //!
 //! Claim: what is released from a window is (epsilon, delta)-differentially private with respect to
 //! one record's sensitive values. Most measurements are histograms: the changed record leaves one

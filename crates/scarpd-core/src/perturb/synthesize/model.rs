@@ -1,7 +1,8 @@
 //! The distribution of one sensitive field, given the label and the other columns.
 //!
 //! It is log-linear: a bin's probability is in proportion to the product of one weight from each
-//! table, and one from the trend. Nothing here has seen a raw value, only noisy counts.
+//! table, and one from the trend. It is fitted to noisy measurements alone. For a sum, a
+//! record's true bins are looked up in it, which changes nothing in it.
 
 use std::collections::BTreeMap;
 

@@ -197,6 +197,9 @@ impl Distribution {
     }
 
     /// What a record with these bins adds to the sum of each of a field's probes.
+    ///
+    /// `bins` are **raw**: they are the record's true bins. So neither this nor anything that it
+    /// calls may keep any state, log, or fail for some bins only.
     pub fn addends(&self, label: usize, probes: &Probes, bins: &[u8], out: &mut [f32]) {
         let residual =
             self.residuals(probes.field, label, bins).by_bin[bins[probes.field] as usize];

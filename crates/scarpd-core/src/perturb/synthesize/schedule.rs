@@ -29,6 +29,9 @@ const LARGE_POWER: f32 = 500.0;
 const COMMONEST_TURNS: &[Turn] =
     &[Turn::Trends, Turn::Trends, Turn::Shares, Turn::Trends, Turn::Pick];
 const OTHER_TURNS: &[Turn] = &[Turn::Shares, Turn::Trends, Turn::Shares, Turn::Pick];
+/// A stream that has drifted once is likely to again, and a pick shows that soonest.
+const WATCHFUL_TURNS: &[Turn] =
+    &[Turn::Pick, Turn::Pick, Turn::Shares, Turn::Pick, Turn::Pick, Turn::Trends];
 /// A label recovers from a drift for this many windows, all of which pick a table.
 const RECOVERY_WINDOWS: u32 = 16;
 /// A pick waits until its partner's window has this share of the records of its own.
@@ -117,10 +120,10 @@ impl Synthesizer {
         if let Some((field, needed)) = self.spikes_due(label) {
             return (is_at_limit || power >= needed).then_some(Spending::Spikes(field));
         }
-        let turns = if label == self.commonest() && power >= LARGE_POWER {
-            COMMONEST_TURNS
-        } else {
-            OTHER_TURNS
+        let turns = match label == self.commonest() && power >= LARGE_POWER {
+            _ if self.changes > 0 => WATCHFUL_TURNS,
+            true => COMMONEST_TURNS,
+            false => OTHER_TURNS,
         };
         let state = &self.labels[label];
         let turn =

@@ -29,8 +29,8 @@ impl LabelSlots {
     }
 
     /// Counts a record. Returns its label's slot (model index), and whether that slot has just been
-    /// taken from another label. The slot `busy` is never taken.
-    pub fn count(&mut self, label: &str, busy: Option<usize>) -> (usize, bool) {
+    /// taken from another label. The `busy` slots are never taken.
+    pub fn count(&mut self, label: &str, busy: [Option<usize>; 2]) -> (usize, bool) {
         self.since_halving += 1;
         if self.since_halving == HALF_LIFE {
             self.since_halving = 0;
@@ -54,7 +54,7 @@ impl LabelSlots {
             return (OWN_SLOTS, false);
         };
         self.contenders[place].1 += 1;
-        let free = (0..OWN_SLOTS).filter(|&slot| Some(slot) != busy);
+        let free = (0..OWN_SLOTS).filter(|&slot| !busy.contains(&Some(slot)));
         match free.min_by_key(|&slot| self.owners[slot].1) {
             Some(slot) if self.contenders[place].1 >= 2 * self.owners[slot].1 + MARGIN => {
                 self.owners[slot] = self.contenders.swap_remove(place);

@@ -167,6 +167,12 @@ impl Synthesis {
         self.synthesizer.iter_mut().for_each(|it| it.replay(spent));
     }
 
+    /// The number of records in a label's open window.
+    #[cfg(test)]
+    pub(super) fn held(&self, label: usize) -> usize {
+        self.synthesizer.as_ref().map_or(0, |it| it.labels[label].rows.len())
+    }
+
     /// Drops the records in the open windows, for when it is not known which were measured.
     pub fn drop_windows(&mut self) {
         self.synthesizer.iter_mut().for_each(Synthesizer::drop_windows);

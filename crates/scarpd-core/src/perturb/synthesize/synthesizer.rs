@@ -138,8 +138,9 @@ impl Synthesizer {
                 self.learn_pending();
             }
         }
-        let (slot, is_handed_over) =
-            self.slots.count(label, self.pending.as_ref().map(|it| it.spent.label));
+        let spent = self.pending.as_ref().map(|it| &it.spent);
+        let busy = [spent.map(|it| it.label), spent.and_then(|it| Some(it.partner.as_ref()?.0))];
+        let (slot, is_handed_over) = self.slots.count(label, busy);
         if is_handed_over || slot == self.labels.len() {
             self.distribution.start_label(slot, self.commonest());
             self.labels.resize_with(self.labels.len().max(slot + 1), LabelState::default);

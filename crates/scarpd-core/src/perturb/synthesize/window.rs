@@ -22,7 +22,7 @@ const MAX_EXCESS: f32 = 0.03;
 
 /// The stream has also changed if a field's new histogram conflicts with the earlier ones, and more
 /// than this share of the records have shifted.
-const CHANGE_SHIFT: f32 = 0.2;
+const CHANGE_SHIFT: f32 = 0.12;
 /// The most records in `LabelState::sample`.
 const SAMPLE: usize = 256;
 

@@ -44,7 +44,7 @@ pub struct SynthesizeStage {
     perturbation: Arc<Perturbation>,
     shard: i32,
     application: String,
-    /// The shard's name in the derivation of `DrawKey`, so that shards get independent draws.
+    /// The shard's name in the derivation of `DrawKey`, so that each shard has its own keys.
     stream: String,
     store: SynthesisStore,
     context: Option<Context>,

@@ -10,6 +10,7 @@ use super::super::columns::{Column, Domain, Row, category_code};
 use super::super::magnitudes;
 use super::super::measure::{self, Candidates, Measurement, RawWindow};
 use super::super::probes::Probes;
+use super::super::score::{self, Counted, UNIT};
 use super::super::search::Outside;
 use super::*;
 use crate::record::Text;
@@ -121,10 +122,11 @@ fn halves(fields: &[usize]) -> Vec<(usize, Vec<bool>)> {
     fields.iter().map(|&field| (field, vec![false, false, true, true, false])).collect()
 }
 
-/// Sums `count` probes, to which a record adds `size` if it is odd, and otherwise minus that.
-fn sums(raw: RawWindow, count: usize, size: f32) -> Vec<Measurement> {
-    let probes = Probes { field: 0, weights: Vec::new(), starts: vec![0.0; count] };
-    raw.sum_probes(vec![probes], |_, bins, out| out.fill(if bins[0] == 2 { size } else { -size }))
+/// Sums this many probes of each field, to which a record adds `size` if it is odd, and otherwise minus that.
+fn sums(raw: RawWindow, counts: &[usize], size: f32) -> Vec<Measurement> {
+    let probes = |(field, &count)| Probes { field, weights: Vec::new(), starts: vec![0.0; count] };
+    let all = counts.iter().enumerate().map(probes).collect();
+    raw.sum_probes(all, |_, bins, out| out.fill(if bins[0] == 2 { size } else { -size }))
 }
 
 /// A kind of measurement: its name, the odd record, the share of epsilon that its counts may show, and
@@ -139,7 +141,7 @@ fn only(grid: Grid) -> Candidates {
 
 const NEAR: Person = (15.0, Some("nurse"));
 const OUTLIER: Person = (2.43e6, None);
-const KINDS: [Kind; 17] = [
+const KINDS: [Kind; 18] = [
     ("a field by itself", NEAR, 1.0, |raw| raw.count_all(vec![grid(0, Context::None)])),
     ("a table with a context", NEAR, 1.0, |raw| raw.count_all(vec![grid(0, Context::One(3))])),
     ("a table of three columns", NEAR, 1.0, |raw| raw.count_all(vec![grid(1, Context::Two(0, 3))])),
@@ -154,9 +156,10 @@ const KINDS: [Kind; 17] = [
     }),
     ("the halves of a field", NEAR, 1.0, |raw| raw.compare_halves(halves(&[0]))),
     ("the halves of two fields", NEAR, 1.0, |raw| raw.compare_halves(halves(&[0, 1]))),
-    ("one probe", NEAR, 1.0, |raw| sums(raw, 1, 1.0)),
-    ("three probes", NEAR, 1.0, |raw| sums(raw, 3, 1.0)),
-    ("a probe whose addends are too large", NEAR, 1.0, |raw| sums(raw, 1, 1e9)),
+    ("one probe", NEAR, 1.0, |raw| sums(raw, &[1], 1.0)),
+    ("three probes", NEAR, 1.0, |raw| sums(raw, &[3], 1.0)),
+    ("the probes of two fields", NEAR, 1.0, |raw| sums(raw, &[1, 1], 1.0)),
+    ("a probe whose addends are too large", NEAR, 1.0, |raw| sums(raw, &[1], 1e9)),
     ("an outlier in the survey of a range", OUTLIER, 1.0, |raw| raw.survey(&[0])),
     ("a missing value in the survey of a range", (f64::NAN, None), 1.0, |raw| raw.survey(&[0])),
     ("a known value in the survey of a category", NEAR, 1.0, |raw| raw.survey(&[2])),
@@ -241,6 +244,30 @@ fn a_pick_for_two_labels_shows_no_more_than_epsilon_of_either_and_would_with_twi
             assert!(found <= share && doubled > share, "{is_partner}, {share}: {found}, {doubled}");
         }
     }
+}
+
+#[test]
+fn one_record_moves_a_score_by_at_most_two_whatever_the_model_expects() {
+    const CELLS: usize = 6;
+    let (dice, mut most) = (&mut ChaCha8Rng::seed_from_u64(1), [0, 0]);
+    for _ in 0..5000 {
+        let expected = [0; 2].map(|_| {
+            let scale = [0.0, 0.01, 5.0, 500.0][dice.random_range(0..4)];
+            [0; CELLS].map(|_| scale * dice.random::<f32>())
+        });
+        let before = [0; 2].map(|_| [0; CELLS].map(|_| dice.random_range(1..100)));
+        let (mut after, window) = (before, dice.random_range(0..2));
+        after[window][dice.random_range(0..CELLS)] -= 1;
+        after[window][dice.random_range(0..CELLS)] += 1;
+        let scores = |counts: [[i64; CELLS]; 2]| {
+            let of =
+                |nth: usize| Counted { counts: counts[nth].into(), expected: expected[nth].into() };
+            [score::of_one(of(window), 16.0), score::of_two([of(0), of(1)], 3, 16.0)]
+        };
+        let (before, after) = (scores(before), scores(after));
+        most = [0, 1].map(|nth| most[nth].max((after[nth] - before[nth]).abs()));
+    }
+    assert_eq!(most, [2 * UNIT; 2]);
 }
 
 /// Through a whole synthesizer, whose first window the odd record ends. It is held `copies` times.

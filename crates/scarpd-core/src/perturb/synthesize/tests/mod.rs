@@ -76,19 +76,35 @@ fn given_the_noisy_counts_no_output_depends_on_a_raw_value() {
     [schema(), open_schema()].iter().for_each(assert_only_noisy_counts_matter);
 }
 
+/// The label turns into its opposite halfway, so that the stream has every kind of window.
 fn assert_only_noisy_counts_matter(schema: &Schema) {
     let (mut real, mut other, key) = (fresh(schema, 1.0), fresh(schema, 1.0), key(0));
-    let mut drawn = 0;
-    for (offset, raw) in stream(8000).iter().enumerate() {
+    let (mut drawn, mut sums, mut halves, mut pairs) = (0, 0, 0, 0);
+    for (offset, mut raw) in stream(16_000).into_iter().enumerate() {
+        if offset >= 8000 {
+            raw.label = Some(if raw.label.as_deref() == Some("yes") { "no" } else { "yes" }.into());
+        }
+        // The second label is rare at first, so that its first window comes late.
+        if offset < 2000 && offset % 16 != 0 && raw.label.as_deref() == Some("yes") {
+            continue;
+        }
         let pay = [f64::NAN, -5.0, 1e99][offset % 3];
         let changed =
             Record { label: raw.label.clone(), ..record(&[pay, raw.values.numbers[1]], "x") };
-        let published = push(&mut real, raw, &key, offset);
+        let published = push(&mut real, &raw, &key, offset);
         assert_eq!(bytes(&published), bytes(&push(&mut other, &changed, &key, offset)), "{offset}");
-        real.measure(&key).iter().for_each(|spent| other.replay(spent));
         drawn += usize::from(!published.numbers[0].is_nan());
+        let Some(spent) = real.measure(&key) else { continue };
+        other.replay(&spent);
+        for label in [spent.label].into_iter().chain(spent.partner.as_ref().map(|it| it.0)) {
+            assert_eq!([real.held(label), other.held(label)], [0, 0], "{offset}");
+        }
+        sums += usize::from(spent.has_sums());
+        halves += usize::from(matches!(spent.measurements[0], measure::Measurement::Halves { .. }));
+        pairs += usize::from(spent.partner.is_some());
     }
-    assert!(drawn > 7000 && real.progress().windows > 15, "{drawn}");
+    assert!(drawn > 13_000 && real.progress().windows > 15, "{drawn}");
+    assert!(sums > 0 && halves > 0 && pairs > 0, "{sums}, {halves}, {pairs}");
 }
 
 #[test]
