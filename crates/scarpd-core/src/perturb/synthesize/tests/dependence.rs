@@ -15,7 +15,7 @@ fn published(
     let (dice, key) = (&mut ChaCha8Rng::seed_from_u64(seed as u64), key(seed));
     let field = |at| Field {
         sensitive: at < sensitive,
-        ..Field::new(&format!("x{at:02}"), FieldType::Number)
+        ..Field::new(format!("x{at:02}"), FieldType::Number)
     };
     let schema = Schema::new((0..make(0, dice).1.len()).map(field).collect()).unwrap();
     let mut synthesis = fresh(&schema, 1.0);
