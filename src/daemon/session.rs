@@ -63,7 +63,8 @@ impl Sessions {
                 Ok(()) => break Ok(()),
                 Err(Fault::Fatal(fatal)) => break Err(fatal),
                 Err(Fault::Retriable(fault)) if self.shutdown.is_requested() => {
-                    tracing::warn!("{fault}. The next start resumes from the last commit");
+                    // The stop itself cuts reads short, and nothing is lost, so this is no warning.
+                    tracing::info!("{fault}. The next start resumes from the last commit");
                     break Ok(());
                 }
                 Err(Fault::Retriable(fault)) => {

@@ -64,8 +64,8 @@ fn each_stored_model_has_the_rules_of_its_snapshot() {
     for (name, model, published) in examples() {
         assert_eq!((model.version(), published.model.version), (LEARNT, LEARNT));
         let mut restored = model.working_snapshot();
-        // These snapshots are from before a field had its `values`.
-        restored.fields.iter_mut().for_each(|field| field.values = None);
+        // These snapshots are from before a field had its `values` and `familiar_values`.
+        restored.fields.iter_mut().for_each(|it| (it.values, it.familiar_values) = (None, None));
         assert_eq!(
             (&restored.fields, &restored.predictor),
             (&published.fields, &published.predictor)

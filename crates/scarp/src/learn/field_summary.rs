@@ -103,7 +103,8 @@ impl Model {
             let has_no_gaps = gaps < if is_drawn { MAX_STRAY_NULLS } else { MAX_GAPS };
             field.required = (declared.required)
                 .unwrap_or(has_no_gaps && importance[nth] >= MIN_REQUIRED_IMPORTANCE);
-            field.importance = Some((importance[nth] * 1e3).round() / 1e3);
+            let has_records = !self.reference.rows().is_empty();
+            field.importance = has_records.then(|| (importance[nth] * 1e3).round() / 1e3);
             let ever_missing = match column {
                 Column::Number(at) => {
                     // The range of the means that were learnt would understate that of raw values.
