@@ -40,7 +40,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Print the tables
-    Measure(Options),
+    Measure(Box<Options>),
     /// Be the copy loop, with the Kafka settings of scarpd
     Copy(scarpd::cli::Sources),
     /// Be the copy loop from raw to decisions, which commits as soon as its input is drained

@@ -142,10 +142,10 @@ fn carry_on(file: &str, method: &str, windows: Windows) -> App {
     app
 }
 
-/// Decides on every record, and checks that the model which the release pinned did so. Such a pin
-/// has no policy of its own, so the settings' threshold applies.
+/// Decides on every record, and checks that the model which the release pinned did so. The settings
+/// have a threshold of 0.25, which applies only to an older pin, without a policy of its own.
 #[track_caller]
-fn assert_the_pin_holds(app: &mut App) {
+fn assert_the_pin_holds(app: &mut App, threshold: Option<f64>) {
     app.set("record.positive=refuse").set("decide.threshold=0.25");
     let pins: Value = serde_json::from_str(&app.output("model history --json")).unwrap();
     let decider = app.start_as("decider", "decide");
@@ -157,8 +157,12 @@ fn assert_the_pin_holds(app: &mut App) {
         assert_eq!(model["version"], pins[0]["model"]["version"]);
     }
     for Decided { decision, .. } in decided.iter().filter(|one| one.decision["missing"].is_null()) {
-        assert_eq!(decision["threshold"], 0.25);
-        assert_eq!(decision["predicted"] == "refuse", decision["score"].as_f64().unwrap() >= 0.25);
+        assert_eq!(decision["threshold"].as_f64(), threshold);
+        let (predicted, score) = (&decision["predicted"], decision["score"].as_f64().unwrap());
+        match threshold {
+            Some(threshold) => assert_eq!(predicted == "refuse", score >= threshold),
+            None => assert!(decision["confidence"].as_f64().unwrap() >= 0.5),
+        }
     }
     assert_models_give_them_again(app, &decided);
 }
@@ -172,7 +176,7 @@ fn this_build_carries_on_from_what_the_first_release_left_in_kafka() {
 #[test]
 #[ignore = "needs a real broker: run make test"]
 fn this_build_carries_on_from_a_killed_release_with_a_pin() {
-    assert_the_pin_holds(&mut carry_on("2/block.zst", "block", Windows::Block(10)));
+    assert_the_pin_holds(&mut carry_on("2/block.zst", "block", Windows::Block(10)), Some(0.25));
 }
 
 #[test]
@@ -180,7 +184,7 @@ fn this_build_carries_on_from_a_killed_release_with_a_pin() {
 fn this_build_carries_on_from_the_sealed_topics_of_a_killed_release() {
     let mut app = carry_on("2/synthesize.zst", "synthesize", Windows::Synthesized);
     assert!(assert_drawn_and_measured_once(&app) > 0);
-    assert_the_pin_holds(&mut app);
+    assert_the_pin_holds(&mut app, Some(0.25));
 }
 
 #[test]
@@ -188,7 +192,7 @@ fn this_build_carries_on_from_the_sealed_topics_of_a_killed_release() {
 fn this_build_carries_on_from_sealed_batches_that_name_their_application() {
     let mut app = carry_on("3/synthesize.zst", "synthesize", Windows::Synthesized);
     assert!(assert_drawn_and_measured_once(&app) > 0);
-    assert_the_pin_holds(&mut app);
+    assert_the_pin_holds(&mut app, None);
 }
 
 /// These need the binary of a release, so `make test` leaves them out.

@@ -6,6 +6,7 @@ use std::fs;
 use std::path::Path;
 
 use scarp::online::Workspace;
+use scarp::snapshot::SnapshotField;
 use scarp::stored::{RestoreError, SectionReader, SectionWriter};
 use scarp::{LearnerKind, LearnerSettings, Model, Snapshot, SnapshotPredictor};
 use scarpd_core::record::Record;
@@ -64,8 +65,15 @@ fn each_stored_model_has_the_rules_of_its_snapshot() {
     for (name, model, published) in examples() {
         assert_eq!((model.version(), published.model.version), (LEARNT, LEARNT));
         let mut restored = model.working_snapshot();
-        // These snapshots are from before a field had its `values` and `familiar_values`.
-        restored.fields.iter_mut().for_each(|it| (it.values, it.familiar_values) = (None, None));
+        // A field of these snapshots has only these members.
+        for field in &mut restored.fields {
+            let SnapshotField { never_missing, needs_settings, kind, .. } = *field;
+            *field = SnapshotField {
+                never_missing,
+                needs_settings,
+                ..SnapshotField::new(&field.name, kind)
+            };
+        }
         assert_eq!(
             (&restored.fields, &restored.predictor),
             (&published.fields, &published.predictor)

@@ -5,9 +5,8 @@ use std::iter::zip;
 use multiversion::multiversion;
 
 use super::bins::{BINS, Bins, MISSING_BIN};
-use super::tree::{Node, Tree, UNIT, bit_set};
+use super::tree::{DEPTH, Node, Tree, UNIT, bit_set};
 
-pub const DEPTH: u8 = 6;
 /// The share of a Newton step that one tree takes.
 const LEARNING_RATE: f32 = 0.1;
 /// Added to a leaf's curvature, which pulls a leaf with little evidence towards 0.

@@ -10,8 +10,7 @@ use std::iter::zip;
 use multiversion::multiversion;
 
 use super::bins::Bins;
-use super::grow::DEPTH;
-use super::tree::Tree;
+use super::tree::{DEPTH, Tree};
 
 const LEAVES: usize = 1 << DEPTH;
 /// With more fields or larger masks than this, walking the trees is as fast and takes less memory.

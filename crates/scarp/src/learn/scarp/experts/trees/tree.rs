@@ -5,11 +5,11 @@ use std::iter::zip;
 use serde::{Deserialize, Serialize};
 
 use super::bins::{BINS, Bins};
-use super::grow::DEPTH;
 
 /// Tree values are fixed-point: this many make one unit of log-odds. Sums of integers do not depend
 /// on their order, so scores that are recomputed after a restore are the same.
 pub const UNIT: f32 = 4096.0;
+pub const DEPTH: u8 = 6;
 const MAX_NODES: usize = 2 << DEPTH;
 /// This many tree walks are interleaved, so that their memory loads overlap.
 const TOGETHER: usize = 8;
