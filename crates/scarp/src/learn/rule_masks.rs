@@ -40,7 +40,8 @@ impl FieldMasks {
     }
 }
 
-fn ones(words: impl Iterator<Item = u64>) -> impl Iterator<Item = usize> {
+/// The index of each bit that is set, in ascending order.
+pub fn ones(words: impl Iterator<Item = u64>) -> impl Iterator<Item = usize> {
     words.enumerate().flat_map(|(nth, mut word)| {
         std::iter::from_fn(move || {
             let bit = (word != 0).then(|| word.trailing_zeros() as usize)?;

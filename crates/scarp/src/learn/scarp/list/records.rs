@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use foldhash::HashMap;
 
 use crate::learn::region::{Interval, Region, Set};
+use crate::learn::rule_masks::ones;
 use crate::learn::vocabulary::{Category, MISSING, Row, compact};
 use crate::model::LabelId;
 
@@ -43,14 +44,7 @@ impl Bits {
         other: &Self,
         pick: impl Fn(u64, u64) -> u64,
     ) -> impl Iterator<Item = usize> {
-        self.0.iter().zip(&other.0).enumerate().flat_map(move |(nth, (&own, &other))| {
-            let mut word = pick(own, other);
-            std::iter::from_fn(move || {
-                let bit = (word != 0).then(|| word.trailing_zeros() as usize)?;
-                word &= word - 1;
-                Some(64 * nth + bit)
-            })
-        })
+        ones(self.0.iter().zip(&other.0).map(move |(&own, &other)| pick(own, other)))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = usize> {
