@@ -23,6 +23,7 @@ pub struct Run {
 
 impl Run {
     pub fn run(self, settings: &Settings) -> anyhow::Result<()> {
+        scarpd_kafka::tune_malloc();
         let mut daemon = match &self.snapshot {
             None => Daemon::start(settings, &self.roles.chosen(settings), Broker::Real)?,
             Some(_) if self.roles.names_another_than(Role::DECIDE) => {

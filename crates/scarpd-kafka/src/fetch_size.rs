@@ -29,7 +29,7 @@ pub struct FetchSize {
 
 impl FetchSize {
     pub fn new(link: Link) -> Self {
-        let max = if link == Link::Slow { 512 << 10 } else { 256 << 10 };
+        let max = if link == Link::Slow { 512 << 10 } else { 128 << 10 };
         Self { bytes: FIRST, max, unmeasured: (0, 0), read: 0, peak: (0, 0) }
     }
 
@@ -84,7 +84,7 @@ mod tests {
     #[test]
     fn fetches_grow_only_under_a_backlog_and_further_on_a_slow_link() {
         assert_eq!(settled(&mut FetchSize::new(Link::Slow), 200, 3, 0), FIRST);
-        assert_eq!(settled(&mut FetchSize::new(Link::Fast), 200, 3, 1_000_000), 256 << 10);
+        assert_eq!(settled(&mut FetchSize::new(Link::Fast), 200, 3, 1_000_000), 128 << 10);
         assert_eq!(settled(&mut FetchSize::new(Link::Slow), 200, 3, 1_000_000), 512 << 10);
     }
 

@@ -44,7 +44,7 @@ pub use embedded::EmbeddedCluster;
 pub use feeder::Feeder;
 pub use inspector::Inspector;
 pub use layout::{Layout, missing, prepare};
-pub use native::flush;
+pub use native::{flush, tune_malloc};
 pub use pace::{FRAMING, ROUND_BYTES};
 pub use pins::append_pins;
 pub use registry::RegistrySettings;

@@ -67,6 +67,10 @@ const CONSUMER: [(&str, &str); 7] = [
     ("queued.max.messages.kbytes", "4096"),
 ];
 
+/// A consumer's `message.max.bytes`. It limits only what is sent, but librdkafka refuses a
+/// `fetch.max.bytes` below it.
+const CONSUMER_MESSAGE_BYTES: &str = "1000";
+
 const PRODUCER: [(&str, &str); 4] = [
     ("partitioner", "murmur2_random"),
     ("compression.type", "lz4"),
@@ -81,8 +85,11 @@ const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(20);
 const MAX_REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Cluster {
+    /// A consumer outside any group, for requests about topics and brokers.
     pub fn client(&self) -> Config {
-        self.configure(&[])
+        let mut config = self.configure(&[]);
+        config.set("message.max.bytes", CONSUMER_MESSAGE_BYTES);
+        config
     }
 
     /// A consumer that commits nothing by itself, and never skips to another offset.
@@ -90,8 +97,7 @@ impl Cluster {
         let mut config = self.configure(&CONSUMER);
         self.set_default(&mut config, "socket.timeout.ms", self.request_timeout().as_millis());
         config
-            // This limits only what is sent, but librdkafka refuses a fetch.max.bytes below it.
-            .set("message.max.bytes", "1000")
+            .set("message.max.bytes", CONSUMER_MESSAGE_BYTES)
             .set("group.id", group)
             .set("group.protocol", "classic")
             .set("enable.auto.commit", "false")
@@ -194,7 +200,7 @@ impl Cluster {
     }
 
     /// Fails if librdkafka refuses the properties of a worker's producer or consumer. librdkafka
-    /// checks combinations of properties only when it creates a client, so this creates both, with
+    /// checks combinations of properties only when it creates a client, so this creates them, with
     /// no broker.
     pub fn check_clients(&self) -> Result<(), Fault> {
         let offline = |mut config: Config| {
@@ -203,7 +209,9 @@ impl Cluster {
         };
         let (producer, consumer) = (self.transactional_producer("check"), self.consumer("check"));
         create::<BaseProducer<_>, _>(&offline(producer), Deliveries::default())?;
-        create::<BaseConsumer<_>, _>(&offline(consumer), Context::default()).map(drop)
+        [consumer, self.client()].into_iter().try_for_each(|config| {
+            create::<BaseConsumer<_>, _>(&offline(config), Context::default()).map(drop)
+        })
     }
 
     /// Whether the user has set the property.
@@ -310,6 +318,7 @@ mod tests {
     #[test]
     fn properties_that_conflict_only_in_one_kind_of_client_are_found_without_a_broker() {
         cluster(&[]).check_clients().unwrap();
+        cluster(&[("fetch.max.bytes", "131072")]).check_clients().unwrap();
         cluster(&[("transaction.timeout.ms", "1000")]).check_clients().unwrap();
         for name in ["socket.timeout.ms", "max.poll.interval.ms"] {
             let value = if name == "socket.timeout.ms" { "60000" } else { "1000" };

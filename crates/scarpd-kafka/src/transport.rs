@@ -299,7 +299,7 @@ impl Transport for KafkaTransport {
         match self.link {
             // This much output fills three Produce requests to one partition.
             Link::Fast => 1_350_000,
-            Link::Slow => 6 << 20,
+            Link::Slow => 9 << 20,
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod admin;
 mod batch_reader;
+mod malloc;
 mod received;
 
 use std::ffi::{CString, c_int};
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 pub use admin::{Description, Refusal, Replicas, Requests, Response, known_brokers};
 pub use batch_reader::BatchReader;
+pub use malloc::tune_malloc;
 use rdkafka::bindings as rd;
 use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode as Code;
