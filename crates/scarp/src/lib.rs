@@ -3,6 +3,7 @@
 
 mod classifier;
 pub mod decision;
+pub mod json;
 mod learn;
 mod model;
 mod record;
@@ -19,6 +20,7 @@ pub use record::{Direction, Field, FieldType, Record, Schema, Text, Values};
 pub mod metrics {
     pub use crate::model::{
         Band, LabelOrder, Ranked, Ranking, RankingScores, Scored, Scores, auc, log_loss,
+        stability_index,
     };
 }
 

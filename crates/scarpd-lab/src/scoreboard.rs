@@ -16,10 +16,10 @@ pub struct Scoreboard {
     pub timeline: Timeline,
     /// The labels seen when records are scored without being learnt from, as the model may not know
     /// them all. Otherwise this is empty, and the model's label ids are used.
-    pub labels: IndexSet<Text>,
+    pub labels: IndexSet<Text, foldhash::fast::RandomState>,
     /// The number of records whose label was beyond the limit on distinct labels.
     pub past_label_limit: u64,
-    /// The ranking since the last [`end_period`](Self::end_period).
+    /// The ranking of the records that were not learnt from, since the last [`end_period`](Self::end_period).
     pub period: RankingScores,
     /// The number of pairs of a positive and a negative record, summed over the ended periods.
     pub pairs: f64,
@@ -31,7 +31,6 @@ impl Scoreboard {
     pub fn add(&mut self, scored: Scored, ranked: Ranked, model: &Model) {
         self.scores.add(scored);
         self.ranking.add(ranked);
-        self.period.add(ranked);
         self.timeline.add(scored, || model.size().rules);
     }
 
@@ -61,10 +60,16 @@ impl Scoreboard {
             return self.past_label_limit += 1;
         }
         let guess = Guess::new(model, prediction);
-        let mut own_id = |label: &str| self.labels.insert_full(label.into()).0 as LabelId;
+        let mut own_id = |label: &str| {
+            let known = self.labels.get_index_of(label);
+            known.unwrap_or_else(|| self.labels.insert_full(label.into()).0) as LabelId
+        };
         let [predicted, by_rules] = [guess.predicted, guess.by_rules]
             .map(|id| id.map(|id| own_id(&model.labels()[id as usize])));
         let scored = Scored { actual: own_id(actual), predicted, by_rules };
-        self.add(scored, guess.ranked(model, actual, Some(prediction)), model);
+        let ranked = guess.ranked(model, actual, Some(prediction));
+        // A period needs no log loss.
+        self.period.add(Ranked { likelihood: f32::NAN, ..ranked });
+        self.add(scored, ranked, model);
     }
 }

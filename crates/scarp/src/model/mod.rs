@@ -9,7 +9,7 @@ mod snapshot;
 
 pub use label_order::LabelOrder;
 pub use prediction::{By, LabelId, LearnOutcome, ModelId, Prediction};
-pub use ranking::{Band, Ranked, Ranking, RankingScores, auc, log_loss};
+pub use ranking::{Band, Ranked, Ranking, RankingScores, auc, log_loss, stability_index};
 pub use rule::{Condition, Rule, in_words};
 pub use scores::{Scored, Scores};
 pub use snapshot::{RuleToRead, Snapshot, SnapshotError, SnapshotExperts, SnapshotField};

@@ -1,7 +1,6 @@
 //! How well probabilities rank an outcome, and how well they are calibrated.
 
-use std::collections::BTreeMap;
-
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 /// For the log loss, a probability is clipped to `CLIP..=1 - CLIP`, so that one miss is not
@@ -14,6 +13,11 @@ const LOWEST_BIN: u32 = (127 - 24) << 7;
 /// The log loss of a record whose true label was given this probability.
 pub fn log_loss(probability: f64) -> f64 {
     -libm::log(probability.clamp(CLIP, 1.0 - CLIP))
+}
+
+/// The population stability index, from each bin's share in two sets. No share may be 0.
+pub fn stability_index(shares: impl IntoIterator<Item = (f64, f64)>) -> f64 {
+    shares.into_iter().map(|(before, now)| (now - before) * libm::log(now / before)).sum()
 }
 
 /// The AUC of scores, each with whether its record was positive.
@@ -52,7 +56,7 @@ impl Band {
 /// A histogram of scores, which holds any number of them in bounded space. Two scores whose odds
 /// differ by under 1 % may count as a tie.
 #[derive(Clone, Default)]
-pub struct Ranking(BTreeMap<u32, Band>);
+pub struct Ranking(HashMap<u32, Band>);
 
 impl Ranking {
     pub fn add(&mut self, score: f64, is_positive: bool) {
@@ -75,7 +79,9 @@ impl Ranking {
 
     /// The histogram's non-empty bins, from the highest scores to the lowest.
     pub fn bands(&self) -> impl Iterator<Item = Band> {
-        self.0.values().rev().copied()
+        let mut bins = Vec::from_iter(&self.0);
+        bins.sort_unstable_by_key(|(bin, _)| **bin);
+        bins.into_iter().rev().map(|(_, band)| *band)
     }
 
     /// Running totals from the highest band down: the records that a threshold at each band would

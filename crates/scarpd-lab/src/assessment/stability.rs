@@ -1,6 +1,7 @@
 //! How far a file's scores and fields have moved from those of a baseline file.
 
 use indexmap::IndexMap;
+use scarp::metrics::stability_index;
 use scarpd_core::record::{FieldType, Schema};
 use serde::Serialize;
 
@@ -44,7 +45,7 @@ pub(super) fn psi(baseline: &Column, data: &Column) -> f64 {
         bins.iter().for_each(|&bin| counts[bin] += 1.0);
         counts.map(|count: f64| (count / bins.len() as f64).max(MIN_SHARE))
     });
-    was.into_iter().zip(is).map(|(was, is)| (is - was) * (is / was).ln()).sum()
+    stability_index(was.into_iter().zip(is))
 }
 
 pub fn shift_in_words(index: f64) -> &'static str {

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use foldhash::HashMap;
 use scarp::Answer;
+use scarp::metrics::stability_index;
 
 use crate::record::{ProtectedField, Schema, Text};
 
@@ -226,13 +227,14 @@ impl Watch {
         let (recent, earlier) =
             (self.scores.decisions() as f64, self.reference.iter().sum::<f64>());
         // Half a recent score is added to each range's share, so that an empty range stays finite.
-        let term = |range: usize| {
+        let shares = |range: usize| {
             let count: f64 = self.scores.whole.iter().map(|counts| counts[range]).sum();
             let [now, before] =
                 [count / recent, self.reference[range] / earlier].map(|share| share + 0.5 / recent);
-            (now - before) * libm::log(now / before)
+            (before, now)
         };
-        (recent > 0.0 && earlier >= recent).then(|| (0..self.reference.len()).map(term).sum())
+        (recent > 0.0 && earlier >= recent)
+            .then(|| stability_index((0..self.reference.len()).map(shares)))
     }
 }
 
