@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
+use super::alternatives::Alternatives;
 use super::directions::Directions;
-use super::factors::Alternative;
 use super::labels::Relabelling;
 use super::scratch::Scratch;
 use super::stored::SectionWriter;
@@ -100,12 +100,7 @@ pub trait Learner: Send + Sync {
 
     /// Returns the fields that the rule at index `place` tests, and every rule as an alternative to
     /// it for this row and label. It may return no alternatives.
-    fn alternatives(
-        &self,
-        place: usize,
-        row: Row,
-        label: LabelId,
-    ) -> (Vec<usize>, Vec<Alternative>);
+    fn alternatives(&self, place: usize, row: Row, label: LabelId) -> Alternatives<'_>;
 
     /// Learns from one record. It cannot fail.
     fn learn(

@@ -4,6 +4,7 @@
 //! there is no clock, no random number and no hash-map order here, and `exp` and `ln` come from
 //! `libm`, as the system's differ between machines.
 
+mod alternatives;
 mod directions;
 mod factors;
 mod field_summary;

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use serde_json::Value;
 
 use super::directions::Directions;
-use super::factors::{Explanation, add_rule_effects, contrast};
+use super::factors::{Explanation, contrast, ranked};
 use super::labels::{Admission, Labels, Relabelling};
 use super::learner::{Answering, Learner, Size, Timing};
 use super::parameters::Parameters;
@@ -52,6 +52,8 @@ pub struct Workspace {
     /// The index of the rule that gave `prediction`. It is valid until a record is learnt.
     place: Option<usize>,
     scratch: Scratch,
+    /// Whether every expert was asked for `prediction`, as learning needs.
+    is_live: bool,
 }
 
 impl Workspace {
@@ -185,6 +187,7 @@ impl Model {
         work: &'w mut Workspace,
     ) -> &'w Prediction {
         work.prediction.clear();
+        work.is_live = answering == Answering::Live;
         work.place = self.learner.predict(
             work.row.row(),
             answering,
@@ -200,20 +203,20 @@ impl Model {
     pub fn explain(&self, work: &mut Workspace) -> Explanation<'_> {
         let Some((label, effects)) = self.effects(work) else { return Explanation::default() };
         let names = self.vocabulary.fields().map(|(name, _)| name);
-        Explanation::new(work.prediction.probability(label), names, &effects)
+        Explanation::new(work.prediction.probability(label), ranked(names, &effects))
     }
 
     pub(super) fn effects(&self, work: &mut Workspace) -> Option<(LabelId, Vec<f32>)> {
         let (place, label) = work.place.zip(self.positive().or(work.prediction.label))?;
         let (row, mut effects) = (work.row.row(), vec![0.0; self.vocabulary.width().fields()]);
-        let by_id = contrast(&work.prediction, label, self.labels().len());
+        let mut by_id = Vec::new();
+        contrast(&work.prediction, label, self.labels().len(), &mut by_id);
         let contrast: Vec<_> = self.held_labels().map(|id| by_id[id as usize]).collect();
         let weight = self.learner.explain(row, &mut work.scratch, &contrast, &mut effects);
         let alternatives = self.learner.alternatives(place, row, self.labels.place(label)?);
-        add_rule_effects(
+        alternatives.add_effects(
             work.prediction.rules_probability(label),
             self.labels.share(label),
-            alternatives,
             weight,
             &mut effects,
         );
@@ -254,7 +257,7 @@ impl Model {
         self.version += 1;
         self.reference.add(row);
         self.profile.add(row);
-        let reuses_prediction = is_inline && !has_grown && !is_new_label;
+        let reuses_prediction = is_inline && work.is_live && !has_grown && !is_new_label;
         let timing = Timing { is_inline, reuses_prediction };
         let outcome = self.learner.learn(row, place, &mut work.scratch, timing);
         if self.learner.revision() != revision {

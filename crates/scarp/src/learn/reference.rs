@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::scarp::scatter;
 use super::vocabulary::{MISSING, Row, RowBuffer, Width};
+use crate::model::stability_index;
 
 const RECORDS: u64 = 1024;
 /// The sample follows about this many of the newest records.
@@ -70,8 +71,7 @@ impl Reference {
             column.iter().for_each(|value| counts[value.map_or(BINS, bin)] += 1.0);
             counts.map(|count: f64| (count / column.len() as f64).max(1e-3))
         };
-        let pairs = shares(&learnt).into_iter().zip(shares(&recent));
-        Some(pairs.map(|(was, is)| (is - was) * libm::log(is / was)).sum())
+        Some(stability_index(shares(&learnt).into_iter().zip(shares(&recent))))
     }
 }
 

@@ -40,6 +40,11 @@ impl FieldMasks {
     }
 }
 
+/// A mask with a bit for each of this many rules.
+pub fn full_mask(rules: usize) -> Vec<u64> {
+    (0..rules).step_by(64).map(|first| u64::MAX >> (64 - (rules - first).min(64))).collect()
+}
+
 /// The index of each bit that is set, in ascending order.
 pub fn ones(words: impl Iterator<Item = u64>) -> impl Iterator<Item = usize> {
     words.enumerate().flat_map(|(nth, mut word)| {
@@ -54,8 +59,7 @@ pub fn ones(words: impl Iterator<Item = u64>) -> impl Iterator<Item = usize> {
 impl RuleMasks {
     /// `numbers` is how many numeric fields a row has.
     pub fn new(regions: &[&Region], numbers: usize) -> Self {
-        let all: Vec<u64> =
-            regions.chunks(64).map(|rules| u64::MAX >> (64 - rules.len())).collect();
+        let all: Vec<u64> = full_mask(regions.len());
         let (mut intervals, mut sets) =
             (BTreeMap::<_, Vec<_>>::new(), BTreeMap::<_, Vec<_>>::new());
         for (rule, region) in regions.iter().enumerate() {
@@ -65,10 +69,15 @@ impl RuleMasks {
                 .for_each(|it| intervals.entry(it.field).or_default().push((rule, it)));
             region.sets.iter().for_each(|it| sets.entry(it.field).or_default().push((rule, it)));
         }
-        let mask_without = |failing: &mut dyn Iterator<Item = usize>| {
+        // In a field's masks, the rules that test it start as failed, and what passes is marked.
+        let words = all.len();
+        let failing_all = |rules: &mut dyn Iterator<Item = usize>, count: usize| {
             let mut mask = all.clone();
-            failing.for_each(|rule| mask[rule / 64] &= !(1 << (rule % 64)));
-            mask
+            rules.for_each(|rule| mask[rule / 64] &= !(1 << (rule % 64)));
+            mask.repeat(count)
+        };
+        let pass = |masks: &mut [u64], nth: usize, rule: usize| {
+            masks[nth * words + rule / 64] |= 1 << (rule % 64);
         };
         let of_numbers = intervals.into_iter().map(|(field, tests)| {
             let mut bounds: Vec<f64> =
@@ -76,21 +85,27 @@ impl RuleMasks {
             bounds.retain(|bound| bound.is_finite());
             bounds.sort_unstable_by(f64::total_cmp);
             bounds.dedup();
+            let count = bounds.len() + 2;
+            let mut masks = failing_all(&mut tests.iter().map(|it| it.0), count);
             // A stretch includes its upper bound, which can therefore stand for it.
-            let values = [f64::NAN].into_iter().chain(bounds.iter().copied()).chain([f64::MAX]);
-            let masks = values.flat_map(|value| {
-                mask_without(&mut tests.iter().filter(|(_, it)| !it.passes(value)).map(|it| it.0))
-            });
-            FieldMasks { field, count: bounds.len() + 2, masks: masks.collect(), bounds }
+            let values = || [f64::NAN].into_iter().chain(bounds.iter().copied()).chain([f64::MAX]);
+            for &(rule, test) in &tests {
+                let passing = values().enumerate().filter(|&(_, value)| test.passes(value));
+                passing.for_each(|(nth, _)| pass(&mut masks, nth, rule));
+            }
+            FieldMasks { field, count, masks, bounds }
         });
         let of_categories = sets.into_iter().map(|(field, tests)| {
             let listed = tests.iter().flat_map(|(_, set)| set.listed.last());
             let named: Category = listed.max().map_or(0, |last| last + 1);
-            let masks = [MISSING].into_iter().chain(0..named).chain([UNSEEN]).flat_map(|value| {
-                mask_without(&mut tests.iter().filter(|(_, it)| !it.passes(value)).map(|it| it.0))
-            });
             let count = usize::from(named) + 2;
-            FieldMasks { field: numbers + field, bounds: Vec::new(), count, masks: masks.collect() }
+            let mut masks = failing_all(&mut tests.iter().map(|it| it.0), count);
+            for &(rule, test) in &tests {
+                let values = [MISSING].into_iter().chain(0..named).chain([UNSEEN]);
+                let passing = values.enumerate().filter(|&(_, value)| test.passes(value));
+                passing.for_each(|(nth, _)| pass(&mut masks, nth, rule));
+            }
+            FieldMasks { field: numbers + field, bounds: Vec::new(), count, masks }
         });
         Self { fields: of_numbers.chain(of_categories).collect(), all }
     }
@@ -107,16 +122,20 @@ impl RuleMasks {
         mask: &'m mut Vec<u64>,
     ) -> impl Iterator<Item = usize> + use<'m, N> {
         mask.clone_from(&self.all);
-        for field in &self.fields {
-            zip(&mut *mask, field.mask(row, self.all.len())).for_each(|(word, own)| *word &= own);
+        match &mut mask[..] {
+            // Up to 64 rules, the mask stays in a register.
+            [word] => *word = self.fields.iter().fold(*word, |word, it| word & it.mask(row, 1)[0]),
+            words => self.fields.iter().for_each(|field| {
+                zip(&mut *words, field.mask(row, self.all.len()))
+                    .for_each(|(word, own)| *word &= own);
+            }),
         }
         ones(mask.iter().copied())
     }
 
-    /// The rules whose test of `field` the row fails.
-    pub fn failing(&self, field: usize, row: Row) -> impl Iterator<Item = usize> {
+    /// The mask of the rules that do not test `field`, or whose test the row passes.
+    pub fn passing(&self, field: usize, row: Row) -> &[u64] {
         let at = self.fields.binary_search_by_key(&field, |masks| masks.field);
-        let passing = at.map_or(&self.all[..], |at| self.fields[at].mask(row, self.all.len()));
-        ones(zip(&self.all, passing).map(|(all, passing)| all & !passing))
+        at.map_or(&self.all[..], |at| self.fields[at].mask(row, self.all.len()))
     }
 }

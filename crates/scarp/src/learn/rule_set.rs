@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::LearnerKind;
-use super::factors::Alternative;
+use super::alternatives::Alternatives;
 use super::paper::{Published, Ranges};
 use super::region::{Interval, Region, Set, Side};
 use super::rule_masks::RuleMasks;
@@ -61,6 +61,7 @@ struct BoundRule {
     /// One for each of the rule's conditions.
     tests: Vec<Side>,
     region: Region,
+    has_long_list: bool,
 }
 
 /// The rule that answers one record.
@@ -157,8 +158,8 @@ impl<'a> Choice<'a> {
         }
         let holding = bound.rule.when.iter().zip(&bound.tests).filter(|(_, it)| it.passes(row));
         let briefly = |(condition, test): (&'a Condition, &Side)| match test {
-            Side::Category(set) => condition.briefly(value(set.field)),
-            Side::Number(_) => Cow::Borrowed(condition),
+            Side::Category(set) if bound.has_long_list => condition.briefly(value(set.field)),
+            _ => Cow::Borrowed(condition),
         };
         holding.map(briefly).collect()
     }
@@ -203,25 +204,17 @@ impl<'a> Choice<'a> {
     }
 
     /// The fields that led to this rule, as [`field_index`] numbers them, and every rule as an
-    /// alternative to it. `probability` takes a rule's index.
-    pub fn alternatives(
-        &self,
-        row: Row,
-        probability: impl Fn(usize) -> f64,
-    ) -> (Vec<usize>, Vec<Alternative>) {
+    /// alternative to it. `odds` has each rule's share of the records, and its probability.
+    pub fn alternatives(&self, row: Row, odds: &'a [(f64, f64)]) -> Alternatives<'a> {
         let RuleSet { rules, masks, is_ordered, .. } = self.set;
-        let candidates = rules.iter().enumerate().map(|(place, BoundRule { rule, region, .. })| {
-            (region, rule.share.unwrap_or(rule.support as f64), probability(place))
-        });
         if *is_ordered {
-            return Alternative::in_list(self.place, candidates, row);
+            let listed =
+                rules.iter().zip(odds).map(|(rule, &(share, it))| (&rule.region, share, it));
+            return Alternatives::in_list(self.place, listed, row);
         }
-        let fields: Vec<usize> = rules[self.place].region.tests(row).map(|it| it.0).collect();
-        let mut alternatives: Vec<_> = candidates.map(Alternative::passing).collect();
-        for (nth, &field) in fields.iter().enumerate().take(64) {
-            masks.failing(field, row).for_each(|place| alternatives[place].fail(nth));
-        }
-        (fields, alternatives)
+        Alternatives::from_masks(&rules[self.place].region, odds, row, |field| {
+            masks.passing(field, row)
+        })
     }
 }
 
@@ -257,7 +250,8 @@ impl BoundRule {
             region = region.narrowed(&test);
             tests.push(test);
         }
-        Ok(Self { rule: rule.clone(), tests, region })
+        let has_long_list = rule.when.iter().any(Condition::has_long_list);
+        Ok(Self { rule: rule.clone(), tests, region, has_long_list })
     }
 }
 

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use self::leaf::Leaf;
 use self::split::{Split, Test};
-use super::factors::Alternative;
+use super::alternatives::Alternatives;
 use super::labels::Relabelling;
 use super::learner::{Answering, Learner, Size, Timing};
 use super::region::{Interval, Set, Side};
@@ -227,16 +227,11 @@ impl Learner for Hoeffding {
         outcome
     }
 
-    fn alternatives(
-        &self,
-        place: usize,
-        row: Row,
-        label: LabelId,
-    ) -> (Vec<usize>, Vec<Alternative>) {
+    fn alternatives(&self, place: usize, row: Row, label: LabelId) -> Alternatives<'_> {
         let leaves = self.leaves.iter();
         let leaves =
             leaves.map(|it| (&it.region, it.tally.total() as f64, it.tally.confidence(label)));
-        Alternative::among(&self.leaves[place].region, leaves, row)
+        Alternatives::among(&self.leaves[place].region, leaves, row)
     }
 
     fn revision(&self) -> u64 {

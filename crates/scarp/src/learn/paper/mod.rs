@@ -31,7 +31,7 @@ use serde_json::{Value, json};
 use self::cube::{Axis, Magnitude};
 pub use self::published::{Published, Ranges};
 use self::rule::{Rule, classify};
-use super::factors::Alternative;
+use super::alternatives::Alternatives;
 use super::labels::Relabelling;
 use super::learner::{Answering, Learner, Size, Timing};
 use super::scratch::Scratch;
@@ -225,8 +225,8 @@ impl Learner for Paper {
         LearnOutcome { label, splits, drifts: 0 }
     }
 
-    fn alternatives(&self, place: usize, _: Row, _: LabelId) -> (Vec<usize>, Vec<Alternative>) {
-        (self.tested(&self.rules[place]).collect(), Vec::new())
+    fn alternatives(&self, place: usize, _: Row, _: LabelId) -> Alternatives<'_> {
+        Alternatives::none(self.tested(&self.rules[place]).collect())
     }
 
     fn conclude(&mut self) {

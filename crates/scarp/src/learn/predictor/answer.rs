@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use super::{Scored, SnapshotPredictor, WORK, Work};
-use crate::learn::factors::{Explanation, Factor, add_rule_effects, contrast, largest, stated};
+use crate::learn::factors::{Explanation, Factor, contrast, ranked, stated};
 use crate::learn::vocabulary::Row;
 use crate::model::{By, Condition, LabelId, Prediction};
 use crate::record::Values;
@@ -79,7 +79,7 @@ impl SnapshotPredictor {
         WORK.with_borrow_mut(|work| match self.evaluate(values, work) {
             Some(scored) => {
                 let label = self.positive_id.or(work.prediction.label).unwrap_or_default();
-                self.effects_on(label, scored, values, work)
+                self.effects_on(label, scored, values, work).to_vec()
             }
             None => vec![0.0; self.fields.names().len()],
         })
@@ -91,11 +91,13 @@ impl SnapshotPredictor {
         let label_of_rule = self.choose_label(&work.by_rule);
         let label = self.choose_label(&work.prediction);
         let explained = self.positive_id.unwrap_or(label);
-        let effects = self.effects_on(explained, scored, values, work);
+        let mut factors_for =
+            |label| ranked(self.fields.names(), self.effects_on(label, scored, values, work));
+        let factors = factors_for(explained);
         let principal_reasons = match self.labels.len() {
-            _ if label == explained => self.principal_reasons(effects.iter().copied()),
-            2 => self.principal_reasons(effects.iter().map(|effect| -effect)),
-            _ => self.principal_reasons(self.effects_on(label, scored, values, work).into_iter()),
+            _ if label == explained => self.principal_reasons(&factors, 1.0),
+            2 => self.principal_reasons(&factors, -1.0),
+            _ => self.principal_reasons(&factors_for(label), 1.0),
         };
         let (prediction, codes) = (&work.prediction, &work.categories);
         let row = Row { numbers: &values.numbers, categories: codes };
@@ -115,54 +117,47 @@ impl SnapshotPredictor {
             rule: Some(choice.rule().id),
             reason: if label == label_of_rule { choice.reason(row, value) } else { Vec::new() },
             principal_reasons,
-            explanation: Explanation::new(
-                score.unwrap_or(confidence),
-                self.fields.names(),
-                &effects,
-            ),
+            explanation: Explanation::new(score.unwrap_or(confidence), factors),
             unfamiliar,
             missing: Vec::new(),
         })
     }
 
     /// Each field's effect on the log-odds of `label`, in the prediction that `work` holds.
-    fn effects_on(
+    fn effects_on<'w>(
         &self,
         label: LabelId,
         scored: Scored,
         values: &Values,
-        work: &mut Work,
-    ) -> Vec<f32> {
-        let (labels, mut effects) = (self.labels.len(), vec![0.0; self.fields.names().len()]);
+        work: &'w mut Work,
+    ) -> &'w [f32] {
+        let (labels, effects) = (self.labels.len(), &mut work.effects);
+        effects.clear();
+        effects.resize(self.fields.names().len(), 0.0);
         let weight = self.experts.as_ref().filter(|_| scored.by_experts).map_or(1.0, |experts| {
-            let contrast = contrast(&work.prediction, label, labels);
-            experts.explain(&mut work.consultation, &contrast, &mut effects)
+            contrast(&work.prediction, label, labels, &mut work.contrast);
+            experts.explain(&mut work.consultation, &work.contrast, effects)
         });
         if weight != 0.0 {
-            let probability = |place: usize| self.scoring_rules().odds[place].of(label, labels);
+            let odds = self.scoring_rules().odds_of(label, labels);
             let row = Row { numbers: &values.numbers, categories: &work.categories };
-            let alternatives = scored.choice.alternatives(row, probability);
+            let alternatives = scored.choice.alternatives(row, odds);
             let prior =
                 self.shares.get(label as usize).copied().flatten().unwrap_or(1.0 / labels as f64);
-            add_rule_effects(
-                probability(scored.choice.place),
-                prior,
-                alternatives,
-                weight,
-                &mut effects,
-            );
+            alternatives.add_effects(odds[scored.choice.place].1, prior, weight, effects);
         }
         effects
     }
 
-    /// `towards` has each field's effect towards the answer.
-    fn principal_reasons(&self, towards: impl Iterator<Item = f32>) -> Vec<PrincipalReason<'_>> {
-        let counting = self.fields.names().zip(towards).filter(|&(_, effect)| effect > 0.0);
-        let reasons = largest(counting, MAX_PRINCIPAL_REASONS).into_iter();
-        let coded = reasons.map(|Factor { field, effect }| PrincipalReason {
-            field,
-            code: self.fields.code(field),
-            effect,
+    /// `factors` are ranked, and those with this `sign` count towards the answer.
+    fn principal_reasons<'a>(
+        &'a self,
+        factors: &[Factor<'a>],
+        sign: f64,
+    ) -> Vec<PrincipalReason<'a>> {
+        let counting = factors.iter().filter(|factor| sign * factor.effect > 0.0);
+        let coded = counting.take(MAX_PRINCIPAL_REASONS).map(|&Factor { field, effect }| {
+            PrincipalReason { field, code: self.fields.code(field), effect: sign * effect }
         });
         coded.collect()
     }

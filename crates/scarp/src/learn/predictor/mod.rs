@@ -7,6 +7,7 @@ mod answer;
 mod fields;
 
 use std::cell::RefCell;
+use std::sync::OnceLock;
 
 use indexmap::IndexSet;
 
@@ -34,6 +35,8 @@ struct Work {
     /// The answer of the rule that people read.
     by_rule: Prediction,
     consultation: Consultation,
+    contrast: Vec<f32>,
+    effects: Vec<f32>,
 }
 
 /// Where the probabilities in a [`Work`] came from.
@@ -76,12 +79,22 @@ impl Odds {
 struct Rules {
     set: RuleSet,
     odds: Vec<Odds>,
+    /// By label: each rule's share and its probability of that label, worked out on first use.
+    by_label: Vec<OnceLock<Vec<(f64, f64)>>>,
 }
 
 impl Rules {
     fn new(set: RuleSet, labels: &IndexSet<Text>) -> Self {
         let odds = set.rules().map(|rule| Odds::new(rule, labels)).collect();
-        Self { set, odds }
+        // `with_positive` may add labels, up to the second.
+        Self { set, odds, by_label: vec![OnceLock::new(); labels.len().max(2)] }
+    }
+
+    fn odds_of(&self, label: LabelId, labels: usize) -> &[(f64, f64)] {
+        self.by_label[label as usize].get_or_init(|| {
+            let shares = self.set.rules().map(|rule| rule.share.unwrap_or(rule.support as f64));
+            shares.zip(&self.odds).map(|(share, odds)| (share, odds.of(label, labels))).collect()
+        })
     }
 
     /// Chooses the row's rule, and writes its answer.

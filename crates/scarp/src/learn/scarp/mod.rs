@@ -10,6 +10,7 @@ mod limits;
 mod list;
 mod memory;
 mod moments;
+mod pace;
 mod refine;
 mod regrow;
 mod rule;
@@ -31,8 +32,8 @@ use self::moments::Moments;
 use self::rule::Rule;
 use self::sample::Sample;
 use self::split::Search;
+use super::alternatives::Alternatives;
 use super::directions::Directions;
-use super::factors::Alternative;
 use super::labels::Relabelling;
 use super::learner::{Answering, Learner, RuleList, Size, Timing};
 use super::rule_masks::RuleMasks;
@@ -50,6 +51,8 @@ use crate::model::{self, By, Condition, LabelId, LearnOutcome, Prediction};
 const MAX_RUN_LENGTH: f64 = 25.0;
 /// Records between two checks of the memory budget.
 const BUDGET_INTERVAL: u64 = 64;
+/// The rules are turned into masks once they have stayed the same for this many records.
+const MASK_INTERVAL: u64 = 32;
 
 pub struct Scarp {
     limits: Limits,
@@ -74,6 +77,10 @@ pub struct Scarp {
     experts: Option<Experts>,
     evidence: Evidence,
     revision: u64,
+    /// The rules as bit masks, and the revision that they are of. They only speed up the search.
+    masks: Option<(u64, RuleMasks)>,
+    /// The revision at the last check of the masks.
+    checked_revision: u64,
 }
 
 /// The intermediate results of predicting a row, kept so that learning the row can reuse them.
@@ -85,6 +92,7 @@ struct Work {
     opinions: Opinions,
     blend: Option<Blend>,
     compact: RowBuffer<f32>,
+    mask: Vec<u64>,
 }
 
 impl Scarp {
@@ -107,6 +115,8 @@ impl Scarp {
             experts: settings.experts.then(Experts::default),
             evidence: Evidence::default(),
             revision: 0,
+            masks: None,
+            checked_revision: 0,
             limits,
         }
     }
@@ -123,8 +133,7 @@ impl Scarp {
 
     /// Like [`find_winner`](Self::find_winner), and faster where there are many rows.
     fn winner_finder(&self) -> impl FnMut(Row<f32>) -> Option<(usize, By)> {
-        let regions: Vec<_> = self.rules.iter().map(|rule| &rule.region).collect();
-        let (masks, mut mask) = (RuleMasks::new(&regions, self.width.numbers), Vec::new());
+        let (masks, mut mask) = (self.rule_masks(), Vec::new());
         let confidences: Vec<f64> = self.rules.iter().map(Rule::confidence).collect();
         let weights: Vec<f64> = self.moments.weights().collect();
         move |row| {
@@ -134,10 +143,35 @@ impl Scarp {
         }
     }
 
-    /// Finds the row's rule, and asks the experts.
-    fn consult(&self, row: Row, work: &mut Work) {
-        work.winner = self.find_winner(row, || self.moments.weights().collect::<Vec<_>>());
-        self.consult_winner(row, Blend::Inline, work);
+    fn rule_masks(&self) -> RuleMasks {
+        let regions: Vec<_> = self.rules.iter().map(|rule| &rule.region).collect();
+        RuleMasks::new(&regions, self.width.numbers)
+    }
+
+    fn renew_masks(&mut self) {
+        let has_settled =
+            std::mem::replace(&mut self.checked_revision, self.revision) == self.revision;
+        if has_settled && self.current_masks().is_none() {
+            self.masks = Some((self.revision, self.rule_masks()));
+        }
+    }
+
+    fn current_masks(&self) -> Option<&RuleMasks> {
+        self.masks
+            .as_ref()
+            .filter(|(revision, _)| *revision == self.revision)
+            .map(|(_, masks)| masks)
+    }
+
+    /// Finds the row's rule, and asks the experts of the blends up to `widest`.
+    fn consult(&self, row: Row, widest: Blend, work: &mut Work) {
+        let covering = self.current_masks().and_then(|masks| {
+            let covering = masks.covering(row, &mut work.mask);
+            first_best(covering.map(|place| (place, self.rules[place].confidence())))
+        });
+        let search = || self.find_winner(row, || self.moments.weights().collect::<Vec<_>>());
+        work.winner = covering.map(|place| (place, By::Rule)).or_else(search);
+        self.consult_winner(row, widest, work);
     }
 
     /// Asks the rule in `work.winner`, and the experts of the blends up to `widest`.
@@ -168,6 +202,12 @@ impl Scarp {
     /// that the experts have learnt the current run instead of the pattern.
     fn publishable_experts(&self) -> Option<&Experts> {
         self.experts.as_ref().filter(|_| self.drift.run_length() < MAX_RUN_LENGTH)
+    }
+
+    /// By what factor to cut the search for better rules. Where they answer alone, nothing is cut.
+    fn slowdown(&self) -> usize {
+        let at_work = self.publishable_experts().filter(|experts| experts.are_at_work());
+        at_work.map_or(1, |experts| experts.slowdown(self.now) as usize)
     }
 
     fn max_rules(&self) -> usize {
@@ -211,8 +251,9 @@ impl Scarp {
 
     /// Splits the rule if an attempt is due and finds a cut. Returns the labels of the two halves.
     fn try_split(&mut self, place: usize) -> Option<[LabelId; 2]> {
+        let slowdown = self.slowdown();
         let (rule, fields) = (&mut self.rules[place], self.width.fields());
-        if fields == 0 || !rule.take_turn_to_split(self.limits.min_confidence, fields) {
+        if fields == 0 || !rule.take_turn_to_split(self.limits.min_confidence, fields, slowdown) {
             return None;
         }
         let mut search = Search::new(&rule.region, self.width, &mut self.evidence);
@@ -262,6 +303,7 @@ impl Scarp {
 impl Learner for Scarp {
     fn widen(&mut self, vocabulary: &Vocabulary) {
         (self.width, self.labels) = (vocabulary.width(), vocabulary.labels.len());
+        self.masks = None;
         self.drift.widen(self.labels);
         self.evidence.widen(2 * self.limits.memory.max(self.capacity) + 32, self.labels);
         self.sample.widen(self.width, self.labels);
@@ -298,7 +340,8 @@ impl Learner for Scarp {
         prediction: &mut Prediction,
     ) -> Option<usize> {
         let work = scratch.get();
-        self.consult(row, work);
+        let widest = if answering == Answering::Live { Blend::Inline } else { Blend::Published };
+        self.consult(row, widest, work);
         prediction.copy_from(&work.by_rule);
         work.blend = self.blend(answering);
         if let Some((experts, blend)) = self.experts.as_ref().zip(work.blend) {
@@ -330,7 +373,7 @@ impl Learner for Scarp {
     ) -> LearnOutcome {
         let work: &mut Work = scratch.get();
         if !timing.reuses_prediction {
-            self.consult(row, work);
+            self.consult(row, Blend::Inline, work);
         }
         let follows_directly = timing.is_inline && self.follows_directly;
         (self.follows_directly, self.is_concluded) = (timing.is_inline, false);
@@ -340,7 +383,8 @@ impl Learner for Scarp {
         let record = Remembered { row: work.compact.row(), label, time: self.now };
         self.sample.add(record, self.limits.sample_bytes());
         if let Some(experts) = &mut self.experts {
-            let example = Example { row, label, time: self.now, sample: &self.sample };
+            let (time, slowdown) = (self.now, experts.slowdown(self.now));
+            let example = Example { row, label, time, sample: &self.sample, slowdown };
             let blend = if follows_directly { Blend::Inline } else { Blend::Delayed };
             experts.learn(&example, &work.by_rule, blend, &mut work.opinions, &self.moments);
         }
@@ -375,17 +419,15 @@ impl Learner for Scarp {
         if self.now.is_multiple_of(BUDGET_INTERVAL) {
             self.keep_to_budget();
         }
+        if self.now.is_multiple_of(MASK_INTERVAL) {
+            self.renew_masks();
+        }
         outcome
     }
 
-    fn alternatives(
-        &self,
-        place: usize,
-        row: Row,
-        label: LabelId,
-    ) -> (Vec<usize>, Vec<Alternative>) {
+    fn alternatives(&self, place: usize, row: Row, label: LabelId) -> Alternatives<'_> {
         let rules = self.rules.iter().map(|it| (&it.region, it.wins, it.counts.confidence(label)));
-        Alternative::among(&self.rules[place].region, rules, row)
+        Alternatives::among(&self.rules[place].region, rules, row)
     }
 
     fn skip(&mut self) {

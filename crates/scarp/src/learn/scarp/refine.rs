@@ -43,7 +43,7 @@ impl Scarp {
         self.drop_unused();
         self.join_alike();
         for place in 0..self.rules.len() {
-            if self.rules[place].is_due_refining() {
+            if self.rules[place].is_due_refining(self.slowdown()) {
                 if self.rules[place].memory.len() >= SETTLED {
                     self.shorten(place);
                 }
@@ -112,7 +112,7 @@ impl Scarp {
     fn safe_hull(&self, first: usize, second: usize) -> Option<Region> {
         let (a, b) = (&self.rules[first], &self.rules[second]);
         if a.label != b.label
-            || !(a.is_due_refining() || b.is_due_refining())
+            || !(a.is_due_refining(self.slowdown()) || b.is_due_refining(self.slowdown()))
             || self.evidence.between(&a.history(), &b.history())
                 > alike_up_to(a).min(alike_up_to(b))
         {

@@ -49,11 +49,11 @@ const TAUGHT_TRUST: f64 = 3.0;
 const CURRENT_PER_OUTDATED: i64 = 10;
 
 /// A record of the sample that is not from before its rule's last drift.
-struct Current<'a> {
-    record: Remembered<'a>,
-    level: u8,
+struct Current {
+    /// The record's index in the sample.
+    index: u32,
     /// The index of the rule that answers this record.
-    place: usize,
+    place: u32,
 }
 
 /// The records of the sample that lie in one new rule's box.
@@ -143,13 +143,16 @@ impl Scarp {
         let records: Vec<_> = chosen
             .iter()
             .enumerate()
-            .map(|(nth, it)| Taught { record: it.record, masses: &masses[nth * width..][..width] })
+            .map(|(nth, it)| Taught {
+                record: self.record_of(it),
+                masses: &masses[nth * width..][..width],
+            })
             .collect();
         let mut old = vec![vec![0.0; self.labels]; self.rules.len()];
         for (it, taught) in chosen.iter().zip(&records) {
             match is_taught {
-                true => add(&mut old[it.place], taught.masses),
-                false => old[it.place][it.record.label as usize] += 1.0,
+                true => add(&mut old[it.place as usize], taught.masses),
+                false => old[it.place as usize][taught.record.label as usize] += 1.0,
             }
         }
         let old_loss: f64 = old.iter().map(|sums| loss_of(sums)).sum();
@@ -199,8 +202,8 @@ impl Scarp {
         let (masks, mask) = (RuleMasks::new(&regions, self.width.numbers), &mut Vec::new());
         let (mut members, mut current) =
             (vec![Members::default(); leaves.len()], current.iter().peekable());
-        for (record, level) in self.sample.records() {
-            let is_current = current.next_if(|it| it.record.time == record.time).is_some();
+        for (index, (record, level)) in (0..).zip(self.sample.records()) {
+            let is_current = current.next_if(|it| it.index == index).is_some();
             if let Some(leaf) = masks.covering(record.row, mask).next() {
                 members[leaf].add(record, level, is_current);
             }
@@ -208,31 +211,36 @@ impl Scarp {
         members
     }
 
-    fn current_records(&self) -> Vec<Current<'_>> {
+    fn current_records(&self) -> Vec<Current> {
         let mut find_winner = self.winner_finder();
         let since: Vec<_> = self.rules.iter().map(Rule::described_since).collect();
-        let current = self.sample.records().filter_map(|(record, level)| {
+        let current = (0..).zip(self.sample.records()).filter_map(|(index, (record, _))| {
             let (place, _) = find_winner(record.row)?;
-            (record.time >= since[place]).then_some(Current { record, level, place })
+            (record.time >= since[place]).then_some(Current { index, place: place as u32 })
         });
         current.collect()
     }
 
+    fn record_of(&self, current: &Current) -> Remembered<'_> {
+        self.sample.at(current.index as usize).0
+    }
+
     /// The records to grow the tree on, and their soft labels from the experts. The soft labels are
     /// empty if the experts cannot give any.
-    fn targets<'c, 'a>(&self, current: &'c [Current<'a>]) -> (Vec<&'c Current<'a>>, Vec<f32>) {
+    fn targets<'c>(&self, current: &'c [Current]) -> (Vec<&'c Current>, Vec<f32>) {
         let can_teach = self.now >= MIN_TAUGHT_AGE && self.labels <= MAX_LABELS;
         let Some(experts) =
             self.experts.as_ref().filter(|experts| can_teach && experts.are_at_work())
         else {
             return (current.iter().collect(), Vec::new());
         };
-        let counts: Tally = current.iter().map(|it| it.record.label).collect();
+        let counts: Tally = current.iter().map(|it| self.record_of(it).label).collect();
         let stride = |label: LabelId| counts.count(label).div_ceil(TAUGHT_RECORDS);
         let (mut chosen, mut masses, mut seen) = (Vec::new(), Vec::new(), vec![0; self.labels]);
         let (work, row) = (&mut Work::default(), &mut RowBuffer::default());
         for it in current {
-            let Remembered { row: Row { numbers, categories }, label, .. } = it.record;
+            let (record, level) = self.sample.at(it.index as usize);
+            let Remembered { row: Row { numbers, categories }, label, .. } = record;
             seen[label as usize] += 1;
             if seen[label as usize] % stride(label) != 0 {
                 continue;
@@ -241,10 +249,10 @@ impl Scarp {
             row.numbers.extend(numbers.iter().map(|&value| f64::from(value)));
             row.categories.clear();
             row.categories.extend_from_slice(categories);
-            work.winner = Some((it.place, By::Rule));
+            work.winner = Some((it.place as usize, By::Rule));
             self.consult_winner(row.row(), Blend::Published, work);
             experts.advise(Blend::Published, &mut work.opinions, &mut work.by_rule);
-            let (weight, start) = ((stride(label) << it.level) as f32, masses.len());
+            let (weight, start) = ((stride(label) << level) as f32, masses.len());
             masses.resize(start + self.labels, 0.0);
             let own = OWN_LABEL_WEIGHT;
             for &(label, probability) in &work.by_rule.probabilities {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::drift::Trial;
 use super::memory::{Memory, Remembered};
+
 use crate::learn::labels::Relabelling;
 use crate::learn::region::{Region, Side};
 use crate::learn::tally::Tally;
@@ -127,19 +128,25 @@ impl Rule {
     }
 
     /// Whether so much of the memory is new that the rule is worth refining again.
-    pub fn is_due_refining(&self) -> bool {
-        self.wins_since_refined as usize >= self.memory.len() / 4
+    pub fn is_due_refining(&self, slowdown: usize) -> bool {
+        self.wins_since_refined as usize >= self.memory.len() / 4 * slowdown
     }
 
     /// Returns true if the rule should look for a split now, and counts the attempt. A rule whose
     /// attempts keep failing waits longer between them, and longest once it has probed every field.
-    pub fn take_turn_to_split(&mut self, min_confidence: f64, fields: usize) -> bool {
+    pub fn take_turn_to_split(
+        &mut self,
+        min_confidence: f64,
+        fields: usize,
+        slowdown: usize,
+    ) -> bool {
         let remembered = self.memory.len() + self.past.len();
         let probed_all = self.failed_tries as usize > 24 + 2 * fields;
         let doublings = if probed_all { 5 } else { (self.failed_tries / 8).min(3) };
         // Wait longer with many fields: once the memory outgrows the processor's cache, an
         // attempt's cost grows faster than their number.
-        let wait = (self.memory.len() / 4 * (1 + fields / 100)).max(16) << doublings;
+        let wait =
+            (self.memory.len() / 4 * (1 + fields / 100)).max(16) * slowdown.max(1 << doublings);
         let due = (self.memory.tally().count(self.label) as f64)
             < min_confidence * remembered as f64
             && remembered > 3

@@ -38,3 +38,22 @@ fn a_stretch_of_bad_luck_is_no_drift_and_costs_the_model_nothing() {
     let after = score(&mut model);
     assert!(drifts == 0 && after > before - 0.003, "{drifts} drifts, {before} and then {after}");
 }
+
+const SLANT: Concept = |x| x[0] + x[1] > 1.0;
+
+#[test]
+fn a_model_that_has_slowed_down_is_restored_exactly_and_still_follows_a_drift() {
+    let (settings, schema) = (settings(LearnerKind::Scarp), schema(6, 0));
+    let mut model = Subject::new(&settings, &schema);
+    train(&mut model, &calls(1, 125_000));
+    let mut restored = Subject::restore(&model.save(), &settings, &schema).unwrap();
+    let more = calls(2, 6000);
+    assert_eq!(train(&mut model, &more), train(&mut restored, &more));
+    assert!(model.save() == restored.save());
+
+    let changed = square(3, 6000, 6, 0.1, SLANT);
+    train(&mut model, &changed);
+    model.conclude();
+    let [accuracy, _] = test(&mut model, &square(4, 2000, 6, 0.0, SLANT));
+    assert!(accuracy > 0.94, "{accuracy}");
+}

@@ -36,6 +36,8 @@ pub struct Example<'a> {
     pub time: u64,
     /// The model's long-term sample of the stream. This record has already been offered to it.
     pub sample: &'a Sample,
+    /// By what factor to cut the training, as the stream is steady.
+    pub slowdown: u64,
 }
 
 /// A model whose label scores are blended with the winning rule's. It must be deterministic.
@@ -56,6 +58,11 @@ pub trait Expert: Send + Sync {
     /// Whether its scores never move against these directions.
     fn is_monotone(&self, _: &Directions) -> bool {
         false
+    }
+
+    /// The time since which it has found no drift. None while it suspects one or has much to learn.
+    fn steady_since(&self) -> Option<u64> {
+        None
     }
 
     /// Writes a score for each label, on the scale of a log-probability.

@@ -28,11 +28,12 @@ pub use self::expert::{Blend, Example};
 pub use self::format1::ExpertsV1;
 use self::mixer::Mixer;
 pub use self::panel::Opinions;
-use self::panel::{EXPERTS, Panel, TREES, members};
+use self::panel::{EXPERTS, NEIGHBOURS, Panel, TREES, members};
 pub use self::published::PublishedExperts;
 use self::scale::Scale;
 use super::arithmetic::ln;
 use super::moments::Moments;
+use super::pace;
 use super::sample::Sample;
 use crate::learn::directions::Directions;
 use crate::learn::labels::Relabelling;
@@ -47,6 +48,10 @@ const BLENDS: [Blend; 3] = [Blend::Published, Blend::Delayed, Blend::Inline];
 const SHARE_HORIZON: u64 = 10_000;
 /// A retired expert is dropped once its weight is under this in every blend.
 const MIN_RETIRED_WEIGHT: f32 = 0.05;
+/// On a steady stream, the neighbours have less weight than this.
+const MAX_STEADY_WEIGHT: f32 = 0.15;
+/// The mixers learn from at least one record in this many.
+const MAX_MIXER_SLOWDOWN: u64 = 4;
 
 pub struct Experts {
     /// How many records have entered the window of recent records.
@@ -121,6 +126,15 @@ impl Experts {
         (self.budget, self.directions) = (ExpertBudget::default(), directions);
     }
 
+    /// By what factor to cut the experts' training at this time. Nothing is cut while the blend
+    /// relies on the newest records, which is a sign of a drift too slow to raise an alarm.
+    pub fn slowdown(&self, time: u64) -> u64 {
+        let since = self.panel.experts[TREES].as_ref().and_then(|trees| trees.steady_since());
+        let recency = self.mixers[Blend::Delayed as usize].weights()[1 + NEIGHBOURS];
+        let since = since.filter(|_| recency < MAX_STEADY_WEIGHT);
+        since.map_or(1, |since| pace::slowdown(time.saturating_sub(since)))
+    }
+
     pub fn are_at_work(&self) -> bool {
         self.budget.rest_left() == 0
     }
@@ -183,12 +197,16 @@ impl Experts {
         let rule_loss = loss(by_rule.probability(label) as f32);
         let mut blend_loss = None;
         if opinions.were_asked {
-            for (mixer, its_blend) in self.mixers.iter_mut().zip(BLENDS) {
+            let is_lesson = pace::is_picked(example.time, example.slowdown.min(MAX_MIXER_SLOWDOWN));
+            let mixers = self.mixers.iter_mut().zip(BLENDS);
+            for (mixer, its_blend) in mixers.filter(|(_, its)| is_lesson || *its == blend) {
                 mixer.mix(&opinions.scores, &mut opinions.probabilities);
                 if its_blend == blend {
                     blend_loss = Some(loss(opinions.probabilities[label as usize]));
                 }
-                mixer.learn(&opinions.scores, &opinions.probabilities, label);
+                if is_lesson {
+                    mixer.learn(&opinions.scores, &opinions.probabilities, label);
+                }
             }
         }
         if self.loss.add(blend_loss.unwrap_or(rule_loss)).is_some() {

@@ -9,6 +9,7 @@ use super::expert::{Example, Expert, Input};
 use super::scale::Point;
 use crate::learn::labels::Relabelling;
 use crate::learn::scarp::arithmetic::{add_scaled, dot, scatter, softmax};
+use crate::learn::scarp::pace::is_picked;
 use crate::learn::scratch::Scratch;
 use crate::learn::stored::{RestoreError, Section, SectionReader, SectionWriter};
 use crate::learn::vocabulary::{UNSEEN, Vocabulary, Width};
@@ -17,14 +18,15 @@ use crate::model::LabelId;
 const UNITS: usize = 64;
 /// All category values share this many rows of weights.
 const SHARED_ROWS: usize = 512;
-/// How many records of the window are replayed for training with each new record.
-const REPLAYS: u64 = 3;
-/// The averaged weights are updated every `AVERAGE_EVERY` steps, and move at least `AVERAGE_RATE`
-/// of the way to the trained weights.
+/// The training steps for each new record, at the full pace. The first is on that record, and the
+/// others replay records of the window.
+const STEPS: u64 = 4;
+/// The averaged weights are updated every `AVERAGE_EVERY` trained records at the full pace, and move
+/// at least `AVERAGE_RATE` of the way to the trained weights.
 const AVERAGE_EVERY: u64 = 32;
 const AVERAGE_RATE: f32 = 0.07;
 
-/// The centres follow one record in `CENTRE_EVERY`, and forget at least at `CENTRE_RATE`.
+/// The centres follow one trained record in `CENTRE_EVERY`, and forget at least at `CENTRE_RATE`.
 const CENTRE_EVERY: u64 = 4;
 const CENTRE_RATE: f32 = 0.001;
 /// Older checkpoints and snapshots lack this section, and their centres are 0.
@@ -172,7 +174,9 @@ impl Network {
             categories[field] +=
                 dot(&rows(&self.categories)[shared_row(field, value.into())], &slopes);
         }
-        zip(categories, centres).for_each(|(effect, centre)| *effect -= dot(centre, &slopes));
+        for (effect, centre) in zip(categories, centres) {
+            *effect -= dot(centre, &slopes);
+        }
     }
 }
 
@@ -250,16 +254,19 @@ impl Expert for AveragedNetwork {
         scratch: &mut Scratch,
         _: &[f32],
     ) {
-        let Work { errors, replayed } = scratch.get();
+        if !is_picked(example.time, example.slowdown.div_ceil(STEPS)) {
+            return;
+        }
+        let (Work { errors, replayed }, slowdown) = (scratch.get(), example.slowdown.min(STEPS));
         self.steps += 1;
         let rate = (0.1 / (1.0 + self.steps as f32 / 5000.0).sqrt()).max(0.02);
         step(&mut self.learning, point, example.label, rate, errors);
-        for nth in (0..REPLAYS).filter(|_| window.len() > 0) {
+        for nth in (0..STEPS / slowdown - 1).filter(|_| window.len() > 0) {
             let slot = scatter(self.steps * 16 + nth) as usize % window.len();
             let label = window.read(slot, replayed);
             step(&mut self.learning, replayed, label, rate, errors);
         }
-        if self.steps.is_multiple_of(AVERAGE_EVERY) || self.steps < AVERAGE_EVERY {
+        if self.steps.is_multiple_of(AVERAGE_EVERY * slowdown) || self.steps < AVERAGE_EVERY {
             let share = (AVERAGE_RATE).max(8.0 * AVERAGE_EVERY as f32 / self.steps as f32).min(1.0);
             for (means, weights) in zip(self.mean.weights_mut(), self.learning.weights_mut()) {
                 decay_and_average(weights, means, 1.0 - rate * 0.02, share);

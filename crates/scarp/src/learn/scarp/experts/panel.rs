@@ -37,6 +37,8 @@ pub const EXPERTS: [ExpertKind; EXPERT_COUNT] = [
 
 /// The index of the trees in `EXPERTS`.
 pub const TREES: usize = 1;
+/// The index of the neighbours in `EXPERTS`.
+pub const NEIGHBOURS: usize = 4;
 
 /// The name and initial weight of the winning rule's opinion, which comes before the experts'.
 const RULE: (&str, f32) = ("rule", 0.15);
@@ -63,6 +65,8 @@ pub struct Opinions {
     pub raw: Vec<Vec<f32>>,
     pub scratches: Vec<Scratch>,
     pub probabilities: Vec<f32>,
+    /// One expert's effect of each field.
+    effects: Vec<f32>,
 }
 
 /// The experts, in the order of [`EXPERTS`], and what they need to read a record.
@@ -151,20 +155,21 @@ impl Panel {
             return 1.0;
         }
         let input = Input { row, point: &opinions.point, window: &self.window };
-        let mut own = vec![0.0; effects.len()];
+        let own = &mut opinions.effects;
+        own.resize(effects.len(), 0.0);
         for (place, &weight) in mixer.weights()[1..].iter().enumerate() {
             let (Some(expert), false) = (&self.experts[place], opinions.skipped[place]) else {
                 continue;
             };
             own.fill(0.0);
-            expert.explain(&input, &mut opinions.scratches[place], contrast, &mut own);
+            expert.explain(&input, &mut opinions.scratches[place], contrast, own);
             // Where `MAX_MARGIN` clipped the expert's scores, its effects shrink to match.
             let cut_off =
                 dot(contrast, &opinions.raw[place]) - dot(contrast, &opinions.scores[1 + place]);
             let total: f32 = own.iter().sum();
             let kept =
                 if total.abs() > 1e-3 { (1.0 - cut_off / total).clamp(0.0, 1.0) } else { 1.0 };
-            zip(&mut *effects, &own).for_each(|(effect, own)| *effect += weight * kept * own);
+            zip(&mut *effects, &*own).for_each(|(effect, own)| *effect += weight * kept * own);
         }
         mixer.weights()[0]
     }

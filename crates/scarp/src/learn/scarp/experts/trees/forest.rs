@@ -38,6 +38,8 @@ const MIN_RECORDS: usize = 32;
 const CERTAIN: f32 = 0.2;
 const MAX_TARGETS: f32 = 8192.0;
 const MAX_REBIN_INTERVAL: u64 = 65_536;
+/// A forest is mature once it has fitted this many times as many trees as it holds.
+const MATURE_RENEWALS: u64 = 4;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Forest {
@@ -47,7 +49,7 @@ pub struct Forest {
     biases: Vec<f32>,
     /// The trees, from the oldest to the newest.
     trees: VecDeque<Tree>,
-    /// How many trees have ever been fitted.
+    /// How many trees have been fitted. A mature forest counts anew when it gains a field or a label.
     fitted: u64,
     /// The unspent time budget for fitting trees, in estimated nanoseconds.
     credit: i64,
@@ -70,6 +72,9 @@ pub struct Forest {
 pub struct Visit {
     cells: Vec<u8>,
     leaves: Vec<u8>,
+    sums: [i32; MAX_LABELS],
+    /// How many trees the forest had fitted when it gave these `sums`.
+    fitted: u64,
     credits: Vec<i32>,
 }
 
@@ -91,6 +96,11 @@ fn is_monotone(tree: &Tree, bins: &Bins, directions: Option<&Directions>) -> boo
 impl Forest {
     fn capacity(&self) -> usize {
         TREES.max(TREES_PER_LABEL * self.biases.len()).max(self.trees.len())
+    }
+
+    /// The time of the last drift. None until the forest is mature.
+    pub fn steady_since(&self) -> Option<u64> {
+        (self.fitted >= MATURE_RENEWALS * self.capacity() as u64).then_some(self.since)
     }
 
     fn index(&self) -> Option<&LeafIndex> {
@@ -212,6 +222,9 @@ impl Forest {
     }
 
     pub fn widen(&mut self, width: Width, labels: usize) {
+        if (width != self.width || labels > self.biases.len()) && self.steady_since().is_some() {
+            self.fitted = 0;
+        }
         if labels != self.biases.len() {
             self.index.take();
         }
@@ -252,19 +265,21 @@ impl Forest {
     }
 
     /// Writes each label's log-odds to `scores`.
-    pub fn score(&self, row: Row, Visit { cells, leaves, .. }: &mut Visit, scores: &mut [f32]) {
+    pub fn score(&self, row: Row, visit: &mut Visit, scores: &mut [f32]) {
+        let Visit { cells, leaves, sums, fitted, .. } = visit;
+        *fitted = self.fitted;
         cells.clear();
         self.bins.append(row, cells);
-        let mut sums = [0; MAX_LABELS];
-        self.add_all(cells, leaves, &mut sums);
-        for ((score, bias), sum) in zip(zip(scores, &self.biases), sums) {
+        sums.fill(0);
+        self.add_all(cells, leaves, sums);
+        for ((score, bias), sum) in zip(zip(scores, &self.biases), *sums) {
             *score = bias + sum as f32 / UNIT;
         }
     }
 
     /// Call this after [`score`](Self::score), with the same row and visit.
     pub fn explain(&self, row: Row, visit: &mut Visit, contrast: &[f32], effects: &mut [f32]) {
-        let (Visit { cells, leaves, credits }, width) = (visit, self.bins.width());
+        let (Visit { cells, leaves, credits, .. }, width) = (visit, self.bins.width());
         credits.clear();
         credits.resize(contrast.len() * width.fields(), 0);
         match self.index() {
@@ -279,6 +294,14 @@ impl Forest {
         for (share, credits) in zip(contrast, credits.chunks(width.fields().max(1))) {
             let effects = numbers[..width.numbers].iter_mut().chain(&mut *categories);
             zip(effects, credits).for_each(|(effect, &sum)| *effect += share / UNIT * sum as f32);
+        }
+    }
+
+    /// Saves the next fit from scoring the newest record again. `visit` must be from this forest's
+    /// [`score`](Self::score) of that record.
+    pub fn keep_visit(&mut self, visit: &Visit, sample: &Sample, time: u64) {
+        if visit.fitted == self.fitted && self.table.scores.len() == self.biases.len() {
+            self.table.add_newest(sample, time, &visit.cells, &visit.sums);
         }
     }
 
@@ -300,8 +323,8 @@ impl Forest {
 
     /// Adds one record's time to the credit, and fits a tree if the credit is positive. `time`
     /// counts the records learnt.
-    pub fn learn(&mut self, sample: &Sample, time: u64) {
-        let first = sample.first_since(self.since);
+    pub fn learn(&mut self, sample: &Sample, time: u64, slowdown: u64) {
+        let first = if self.since == 0 { 0 } else { sample.first_since(self.since) };
         let rows = sample.len() - first;
         if rows < MIN_RECORDS || self.biases.len() < 2 || self.width.fields() == 0 {
             return;
@@ -310,7 +333,7 @@ impl Forest {
             self.rebin(sample, first);
             self.next_rebin = time + (time - self.since).min(MAX_REBIN_INTERVAL);
         }
-        let pay = WORK_PER_RECORD * if time < YOUNG { 2 } else { 1 };
+        let pay = WORK_PER_RECORD * if time < YOUNG { 2 } else { 1 } / slowdown as i64;
         self.credit = self.credit.min(0) + pay;
         if self.credit > 0 {
             self.credit -= self.fit_one(sample, first) as i64;

@@ -19,19 +19,28 @@ const MAX_MASK_BYTES: usize = 4 << 20;
 /// This many trees' words stay in registers while the fields are combined.
 const BLOCK: usize = 32;
 
-/// The steps from a tree's root to a leaf: the field that decided each, and the change in value.
-type Path = [(u8, i16); DEPTH as usize];
+/// The credits of this many fields are added up in one go.
+const LANES: usize = 16;
+
+/// For each field, how much its forks have changed the value on the way from a tree's root to a node.
+type Path = [i16; MAX_FIELDS];
+
+/// Starts on a cache line, so that no vector load spans two.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Aligned<T>(T);
 
 pub struct LeafIndex {
     /// Each field's first row in `masks`, and after them the number of rows.
     starts: Vec<usize>,
     /// A row has a block of words for each `BLOCK` trees.
     blocks: usize,
-    masks: Vec<[u64; BLOCK]>,
-    /// By slot: the tree's label, and each leaf's value and path.
+    masks: Vec<Aligned<[u64; BLOCK]>>,
+    /// By slot: the tree's label, and each leaf's value.
     labels: Vec<u8>,
     values: Vec<[i16; LEAVES]>,
-    paths: Vec<[Path; LEAVES]>,
+    /// Each leaf's path: by `LANES` fields, and then by slot.
+    paths: Vec<Vec<Aligned<[[i16; LANES]; LEAVES]>>>,
     /// The slot of the oldest tree.
     oldest: usize,
 }
@@ -52,10 +61,10 @@ impl LeafIndex {
         let mut index = Self {
             starts,
             blocks,
-            masks: vec![[u64::MAX; BLOCK]; words],
+            masks: vec![Aligned([u64::MAX; BLOCK]); words],
             labels: Vec::with_capacity(capacity),
             values: Vec::with_capacity(capacity),
-            paths: Vec::with_capacity(capacity),
+            paths: (0..fields).step_by(LANES).map(|_| Vec::with_capacity(capacity)).collect(),
             oldest: 0,
         };
         trees.for_each(|tree| index.push(tree));
@@ -65,7 +74,7 @@ impl LeafIndex {
     pub fn push(&mut self, tree: &Tree) {
         self.labels.push(0);
         self.values.push([0; LEAVES]);
-        self.paths.push([Path::default(); LEAVES]);
+        self.paths.iter_mut().for_each(|paths| paths.push(Aligned([[0; LANES]; LEAVES])));
         self.fill(self.labels.len() - 1, tree);
     }
 
@@ -77,9 +86,9 @@ impl LeafIndex {
     fn fill(&mut self, slot: usize, tree: &Tree) {
         let mut column = vec![u64::MAX; self.starts[self.starts.len() - 1]];
         self.labels[slot] = tree.label as u8;
-        self.number_leaves(slot, tree, (0, 0), Path::default(), 0, &mut column);
+        self.number_leaves(slot, tree, (0, 0), [0; MAX_FIELDS], 0, &mut column);
         let words = self.masks.iter_mut().skip(slot / BLOCK).step_by(self.blocks);
-        zip(words, column).for_each(|(words, word)| words[slot % BLOCK] = word);
+        zip(words, column).for_each(|(words, word)| words.0[slot % BLOCK] = word);
     }
 
     /// Numbers the leaves under the node `at` from `first` on, and returns the next free number.
@@ -96,15 +105,17 @@ impl LeafIndex {
         let node = &tree.nodes[at];
         let (field, low) = (usize::from(node.field), usize::from(node.low));
         if depth == tree.depth || node.is_leaf(at) {
-            (self.values[slot][first], self.paths[slot][first]) = (node.value, path);
+            self.values[slot][first] = node.value;
+            zip(&mut self.paths, path.as_chunks().0)
+                .for_each(|(paths, part)| paths[slot].0[first] = *part);
             return first + 1;
         }
         let mut ends = [first; 3];
         for side in 0..2 {
             // A fork that sends no bin to its high side need not have a node there.
             let (child, mut path) = ((low + side).min(tree.nodes.len() - 1), path);
-            path[usize::from(depth)] =
-                (field as u8, tree.nodes[child].value.wrapping_sub(node.value));
+            path[field] =
+                path[field].wrapping_add(tree.nodes[child].value.wrapping_sub(node.value));
             ends[side + 1] =
                 self.number_leaves(slot, tree, (child, depth + 1), path, ends[side], column);
         }
@@ -135,13 +146,26 @@ impl LeafIndex {
 
     /// Credits each step towards the `leaves` to its field. `credits` has a row for each label.
     pub fn explain(&self, leaves: &[u8], credits: &mut [i32], fields: usize) {
-        for ((paths, &leaf), &label) in zip(zip(&self.paths, leaves), &self.labels) {
-            let credits = &mut credits[usize::from(label) * fields..][..fields];
-            for (field, step) in paths[usize::from(leaf) % LEAVES] {
-                credits[usize::from(field)] += i32::from(step);
+        for (first, paths) in zip((0..).step_by(LANES), &self.paths) {
+            let mut start = 0;
+            for run in self.labels.chunk_by(|a, b| a == b) {
+                let sums = add_paths(&paths[start..][..run.len()], &leaves[start..]);
+                let credits = &mut credits[usize::from(run[0]) * fields..][first..fields];
+                zip(credits, sums).for_each(|(credit, sum)| *credit += sum);
+                start += run.len();
             }
         }
     }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn add_paths(paths: &[Aligned<[[i16; LANES]; LEAVES]>], leaves: &[u8]) -> [i32; LANES] {
+    let mut sums = [0; LANES];
+    for (paths, &leaf) in zip(paths, leaves) {
+        let path = &paths.0[usize::from(leaf) % LEAVES];
+        sums = std::array::from_fn(|lane| sums[lane] + i32::from(path[lane]));
+    }
+    sums
 }
 
 #[multiversion(targets("x86_64+avx2+bmi1"))]
@@ -150,7 +174,7 @@ fn find_leaves(index: &LeafIndex, cells: &[u8], leaves: &mut [[u8; BLOCK]]) {
         let mut words = [u64::MAX; BLOCK];
         for (&cell, start) in zip(cells, &index.starts) {
             let masks = &index.masks[(start + usize::from(cell)) * index.blocks + block];
-            zip(&mut words, masks).for_each(|(word, mask)| *word &= mask);
+            zip(&mut words, &masks.0).for_each(|(word, mask)| *word &= mask);
         }
         zip(leaves, words).for_each(|(leaf, word)| *leaf = word.trailing_zeros() as u8);
     }
@@ -167,14 +191,16 @@ mod tests {
 
     #[test]
     fn the_index_gives_the_sums_and_the_credits_of_walking_the_trees() {
-        let width = Width { numbers: 2, categories: 1 };
+        // More fields than `LANES`, so that a path has two parts.
+        const FIELDS: usize = 19;
+        let width = Width { numbers: FIELDS - 1, categories: 1 };
         let (mut sample, mut cells) = (Sample::new(width), Vec::new());
         sample.widen(width, 1);
         for time in 0..500 {
-            let random = |nth: u64| scatter(3 * time + nth) % 50;
-            let numbers =
-                [0, 1].map(|nth| if random(nth) == 0 { f32::NAN } else { random(nth) as f32 });
-            let row = Row { numbers: &numbers, categories: &[random(2) as u16 % 7] };
+            let random = |nth: u64| scatter(FIELDS as u64 * time + nth) % 50;
+            let number = |nth: u64| if random(nth) == 0 { f32::NAN } else { random(nth) as f32 };
+            let numbers = Vec::from_iter((1..FIELDS as u64).map(number));
+            let row = Row { numbers: &numbers, categories: &[random(0) as u16 % 7] };
             sample.add(Remembered { row, label: 0, time }, usize::MAX);
         }
         let bins = Bins::new(&sample, 0, width);
@@ -183,22 +209,22 @@ mod tests {
             let gradient = |row: u32| (scatter(seed << 16 | u64::from(row)) % 9) as f32 - 4.0;
             let target = |row| Target { row, sums: [gradient(row), 0.25], weight: 1.0 };
             let mut targets: Vec<_> = (0..500).map(target).collect();
-            Grower::fit(&bins, &cells, &[0, 1, 2], |_| 0, seed as u16 % 3, &mut targets)
+            Grower::fit(&bins, &cells, &[0, 15, 16, 18], |_| 0, seed as u16 / 2 % 3, &mut targets)
         };
         let trees: Vec<_> = (0..50).map(tree).collect();
         let mut index = LeafIndex::new(trees[..40].iter(), 40, &bins).unwrap();
         trees[40..].iter().for_each(|tree| index.replace_oldest(tree));
-        for row in cells.chunks(3) {
+        for row in cells.chunks(FIELDS) {
             let (mut walked, mut found, leaves) =
-                (([0; 3], [0; 9]), ([0; 3], [0; 9]), &mut Vec::new());
+                (([0; 3], [0; 3 * FIELDS]), ([0; 3], [0; 3 * FIELDS]), &mut Vec::new());
             Tree::add_all(&trees[10..], row, &mut walked.0);
             for tree in &trees[10..] {
                 tree.explain(row, |field, step| {
-                    walked.1[3 * usize::from(tree.label) + field] += step
+                    walked.1[FIELDS * usize::from(tree.label) + field] += step
                 });
             }
             index.add_all(row, leaves, &mut found.0);
-            index.explain(leaves, &mut found.1, 3);
+            index.explain(leaves, &mut found.1, FIELDS);
             assert_eq!(found, walked);
             assert_ne!(walked.0, [0; 3]);
         }

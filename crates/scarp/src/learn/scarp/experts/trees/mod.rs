@@ -88,6 +88,10 @@ impl Expert for Trees {
         self.forest.is_monotone(directions)
     }
 
+    fn steady_since(&self) -> Option<u64> {
+        self.forest.steady_since().filter(|_| self.trial.is_none())
+    }
+
     fn score(&self, input: &Input, scratch: &mut Scratch, scores: &mut [f32]) {
         self.forest.score(input.row, scratch.get(), scores);
     }
@@ -97,8 +101,9 @@ impl Expert for Trees {
     }
 
     fn learn(&mut self, input: &Input, example: &Example, scratch: &mut Scratch, scores: &[f32]) {
-        let Example { label, time, sample, .. } = *example;
+        let Example { label, time, sample, slowdown, .. } = *example;
         let loss = loss_of(scores, label);
+        self.forest.keep_visit(scratch.get(), sample, time);
         if let Some(mut trial) = self.trial.take() {
             let its_scores = &mut [0.0; MAX_LABELS][..scores.len()];
             trial.challenger.score(input.row, scratch.get(), its_scores);
@@ -108,7 +113,7 @@ impl Expert for Trees {
             if trial.lead >= WINNING_LEAD {
                 self.forest = trial.challenger;
             } else if trial.saved > -LOSING_DEFICIT && time < trial.end {
-                trial.challenger.learn(sample, time);
+                trial.challenger.learn(sample, time, 1);
                 self.trial = Some(trial);
             }
         }
@@ -117,7 +122,7 @@ impl Expert for Trees {
             self.trial =
                 Some(Trial { challenger, lead: 0.0, saved: 0.0, end: time + TRIAL_RECORDS });
         }
-        self.forest.learn(sample, time);
+        self.forest.learn(sample, time, slowdown);
     }
 
     fn save(&self, section: Section, out: &mut SectionWriter) {

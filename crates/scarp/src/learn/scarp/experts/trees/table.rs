@@ -22,6 +22,19 @@ pub struct Table {
 }
 
 impl Table {
+    /// Adds the row of the record at `time`, if the sample has taken that record and the table has
+    /// every record before it. Otherwise `follow` works the row out.
+    pub fn add_newest(&mut self, sample: &Sample, time: u64, cells: &[u8], sums: &[i32]) {
+        let (thinnings, first) = self.start;
+        let is_next =
+            thinnings == sample.thinnings() && first + self.times.len() + 1 == sample.len();
+        if is_next && sample.at(sample.len() - 1).0.time == time {
+            self.times.push(time);
+            self.cells.extend_from_slice(cells);
+            self.scores.iter_mut().zip(sums).for_each(|(scores, &sum)| scores.push(sum));
+        }
+    }
+
     /// Updates the table to match the sample's records from index `first` on. `add_trees` adds
     /// the trees' values for one row's cells to each label's sum.
     pub fn follow(
