@@ -73,16 +73,4 @@ impl<'a> Decision<'a> {
         let model = Some(NamedModel { id: model, pinned: None });
         Self { answer, actual, model, shadow: None, why }
     }
-
-    /// Appends the members to a JSON object that the caller has opened in `out`, and will close. A
-    /// comma comes first, unless they are the object's first members.
-    pub fn write_members(&self, out: &mut Vec<u8>) {
-        let is_first = out.pop_if(|last| *last == b'{').is_some();
-        let opening_brace = out.len();
-        serde_json::to_writer(&mut *out, self).expect("a vector takes every write");
-        out.pop();
-        if !is_first {
-            out[opening_brace] = b',';
-        }
-    }
 }

@@ -4,6 +4,7 @@
 
 mod members;
 mod policy;
+mod writer;
 
 pub use members::{Decision, NamedModel, NoModel, Shadow, Why};
 pub use policy::{PinnedPolicy, Policy, StoredModel};

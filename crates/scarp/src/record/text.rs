@@ -29,6 +29,7 @@ impl Field {
             [_, _, _, _] if text.eq_ignore_ascii_case("true") => "true".into(),
             [_, _, _, _, _] if text.eq_ignore_ascii_case("false") => "false".into(),
             bytes if is_uuid_with_capitals(bytes) => text.to_ascii_lowercase().into(),
+            bytes if bytes.iter().all(u8::is_ascii_digit) => text.into(),
             [b'-' | b'0'..=b'9', .., b'0'..=b'9'] => plain_number(text).unwrap_or(text.into()),
             _ => text.into(),
         }

@@ -1,6 +1,8 @@
 //! Appends JSON to a buffer, without allocating.
 
 use super::{Field, FieldType, Record, Schema};
+use scarp::json::write_float;
+pub use scarp::json::{write_integer, write_text};
 
 /// NaN is written as `null`, and a whole number without a fraction.
 #[inline]
@@ -8,21 +10,9 @@ pub fn write_number(out: &mut Vec<u8>, number: f64) {
     let whole = number as i64;
     if whole as f64 == number && whole.unsigned_abs() < 1 << 53 {
         write_integer(out, whole);
-    } else if number.is_finite() {
-        out.extend_from_slice(zmij::Buffer::new().format_finite(number).as_bytes());
     } else {
-        out.extend_from_slice(b"null");
+        write_float(out, Some(number));
     }
-}
-
-#[inline]
-pub fn write_integer(out: &mut Vec<u8>, number: impl itoa::Integer) {
-    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
-}
-
-#[inline]
-pub fn write_text(out: &mut Vec<u8>, text: Option<&str>) {
-    serde_json::to_writer(out, &text).expect("a vector takes every write");
 }
 
 /// Writes some of a record's fields as the members of an object, in declared order.

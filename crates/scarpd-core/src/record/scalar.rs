@@ -58,12 +58,19 @@ impl<'a> Value<'a> {
     /// left empty if the value is missing, and after an error.
     #[inline]
     pub fn store_text(self, place: &mut Option<Text>) -> Result<(), Code> {
-        self.store_as_sent(place)?;
-        if let Some((stored, text)) = place.as_mut().zip(self.text())
-            && *stored != *text
-        {
-            *stored = Text::new(text);
+        *place = None;
+        let sent = self.as_str().ok_or(Code::NotText)?;
+        if sent.len() > limits::TEXT_BYTES {
+            return Err(Code::TextTooLong);
         }
+        let text = match self {
+            _ if sent.is_empty() => return Ok(()),
+            Self::Number(_, written) if written.bytes().any(|it| it | 32 == b'e') => {
+                self.text().ok_or(Code::NotText)?
+            }
+            _ => Field::canonical(sent),
+        };
+        *place = Some(Text::new(text));
         Ok(())
     }
 

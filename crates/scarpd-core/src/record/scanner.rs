@@ -52,7 +52,8 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     pub fn take_text(&mut self, text: &str) -> bool {
-        let found = self.json.as_bytes()[self.at..].starts_with(text.as_bytes());
+        let ahead = self.json.as_bytes()[self.at..].get(..text.len());
+        let found = ahead.is_some_and(|ahead| is_same(ahead, text.as_bytes()));
         self.at += if found { text.len() } else { 0 };
         found
     }
@@ -135,6 +136,7 @@ impl<'a> Scanner<'a> {
         let mut escaped = false;
         self.at += 1;
         loop {
+            self.at += plain_bytes(self.json.as_bytes().get(self.at..).unwrap_or_default());
             match self.byte() {
                 Some(b'"') => break,
                 Some(b'\\') => {
@@ -226,6 +228,39 @@ impl<'a> Scanner<'a> {
         }
         Ok(if close == b'}' { members.into() } else { items.into() })
     }
+}
+
+/// Compares two slices of one length. Most keys are so short that calling `memcmp` takes longer.
+#[inline(always)]
+fn is_same(one: &[u8], other: &[u8]) -> bool {
+    fn ends<const N: usize>(bytes: &[u8]) -> [Option<[u8; N]>; 2] {
+        [bytes.first_chunk().copied(), bytes.last_chunk().copied()]
+    }
+    match one.len() {
+        4..8 => ends::<4>(one) == ends(other),
+        8..=16 => ends::<8>(one) == ends(other),
+        _ => one == other,
+    }
+}
+
+/// How many bytes can be skipped before a quote, a backslash or a control character. It looks at
+/// eight bytes at a time, and leaves the last few to the caller.
+#[inline(always)]
+fn plain_bytes(bytes: &[u8]) -> usize {
+    const ONES: u64 = u64::MAX / 255;
+    // The lowest flag is exact: a borrow can set a wrong one only above it.
+    let under =
+        |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word & ONES << 7;
+    let words = bytes.as_chunks().0;
+    for (nth, &word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(word);
+        let equal = |byte: u8| under(word ^ (ONES * u64::from(byte)), 1);
+        let flags = under(word, b' ') | equal(b'"') | equal(b'\\');
+        if flags != 0 {
+            return 8 * nth + flags.trailing_zeros() as usize / 8;
+        }
+    }
+    8 * words.len()
 }
 
 /// A parsed JSON tree holds only 64-bit numbers, so a number with more digits is kept as a string.

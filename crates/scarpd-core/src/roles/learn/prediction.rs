@@ -4,9 +4,9 @@
 use std::borrow::Cow;
 
 use scarp::Model;
+use scarp::json::{write_float, write_text, write_value};
 use scarp::online::{LabelId, Prediction, Workspace, stated};
 use scarp::snapshot::Condition;
-use serde::Serialize;
 
 use crate::record::json::write_integer;
 use crate::record::{FieldType, Record, Text};
@@ -58,9 +58,9 @@ impl PredictionWriter {
         if self.with_factors {
             let explanation = model.explain(work);
             out.extend_from_slice(b",\"base\":");
-            write_json(&explanation.base, out);
+            write_value(out, &explanation.base);
             out.extend_from_slice(b",\"factors\":");
-            write_json(&explanation.factors, out);
+            write_value(out, &explanation.factors);
         }
         out.extend_from_slice(self.model_member.as_bytes());
         write_integer(out, model.version());
@@ -83,7 +83,7 @@ impl PredictionWriter {
             if known != label || json.is_empty() {
                 known.clone_from(label);
                 json.clear();
-                write_json(label, json);
+                write_value(json, label);
             }
         }
         out.extend_from_slice(b",\"predicted\":");
@@ -91,7 +91,7 @@ impl PredictionWriter {
             Some(label) => {
                 out.extend_from_slice(&self.labels[label as usize].1);
                 out.extend_from_slice(b",\"score\":");
-                write_json(&model.score(prediction).map(stated), out);
+                write_float(out, model.score(prediction).map(stated));
                 out.extend_from_slice(b",\"confidence\":");
                 write_probability(ten_thousandths(prediction.confidence), out);
                 out.extend_from_slice(b",\"probabilities\":{");
@@ -101,7 +101,7 @@ impl PredictionWriter {
                 .extend_from_slice(b"null,\"score\":null,\"confidence\":null,\"probabilities\":{"),
         }
         out.extend_from_slice(b"},\"actual\":");
-        write_json(&actual, out);
+        write_text(out, actual);
         match prediction.by.zip(prediction.rule) {
             Some((by, rule)) => {
                 out.extend_from_slice(b",\"by\":\"");
@@ -186,7 +186,7 @@ fn reason_json<'a>(conditions: impl Iterator<Item = Cow<'a, Condition>>) -> Vec<
     for condition in conditions {
         let before = list.len();
         list.extend((before > 0).then_some(b','));
-        write_json(&condition, &mut list);
+        write_value(&mut list, &condition);
         if list.len() > REASON_BYTES {
             list.truncate(before);
             left_out += 1;
@@ -194,10 +194,6 @@ fn reason_json<'a>(conditions: impl Iterator<Item = Cow<'a, Condition>>) -> Vec<
     }
     let note = (left_out > 0).then(|| format!(",\"conditions_left_out\":{left_out}"));
     [note.unwrap_or_default().as_bytes(), b",\"reason\":[", &list, b"]"].concat()
-}
-
-fn write_json(value: &impl Serialize, out: &mut Vec<u8>) {
-    serde_json::to_writer(out, value).expect("a Vec takes all that is written to it");
 }
 
 fn ten_thousandths(probability: f64) -> u32 {
