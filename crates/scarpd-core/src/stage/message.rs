@@ -1,7 +1,5 @@
 //! The messages that a role reads, and the outbox that collects the messages that it writes.
 
-use std::ops::Range;
-
 use super::{Partition, Timestamp, Topic};
 use crate::record::codec::{Codec, Frame};
 
@@ -95,12 +93,14 @@ pub struct Outbox {
     origins: Vec<(Timestamp, u32)>,
 }
 
+/// A message's key, value and headers begin where those of the message before it end.
 struct Envelope {
     topic: Topic,
     partition: Option<i32>,
-    key: Option<Range<usize>>,
-    value: Range<usize>,
-    headers: Range<usize>,
+    has_key: bool,
+    key_bytes: u32,
+    headers_end: u32,
+    value_end: usize,
 }
 
 impl Outbox {
@@ -113,19 +113,18 @@ impl Outbox {
         headers: &[Header],
         write: impl FnOnce(&mut Vec<u8>),
     ) {
-        let start = self.bytes.len();
-        let key = key.map(|key| {
-            self.bytes.extend_from_slice(key);
-            start..self.bytes.len()
-        });
-        let start = self.bytes.len();
+        self.bytes.extend_from_slice(key.unwrap_or_default());
         write(&mut self.bytes);
-        let value = start..self.bytes.len();
-        let start = self.headers.len();
         self.headers.extend_from_slice(headers);
         self.header_bytes += header_bytes(headers);
-        let headers = start..self.headers.len();
-        self.envelopes.push(Envelope { topic, partition, key, value, headers });
+        self.envelopes.push(Envelope {
+            topic,
+            partition,
+            has_key: key.is_some(),
+            key_bytes: key.map_or(0, <[u8]>::len) as u32,
+            headers_end: self.headers.len() as u32,
+            value_end: self.bytes.len(),
+        });
     }
 
     /// Notes the timestamp of the raw record from which a message comes, for the latency metric.
@@ -148,13 +147,15 @@ impl Outbox {
 
     /// The message at this index, in the order of [`iter`](Self::iter).
     pub fn get(&self, index: usize) -> Output<'_> {
-        let envelope = &self.envelopes[index];
+        let (own, before) = (&self.envelopes[index], self.envelopes[..index].last());
+        let (start, first_header) = before.map_or((0, 0), |it| (it.value_end, it.headers_end));
+        let (key, value) = self.bytes[start..own.value_end].split_at(own.key_bytes as usize);
         Output {
-            topic: envelope.topic,
-            partition: envelope.partition,
-            key: envelope.key.clone().map(|key| &self.bytes[key]),
-            value: &self.bytes[envelope.value.clone()],
-            headers: &self.headers[envelope.headers.clone()],
+            topic: own.topic,
+            partition: own.partition,
+            key: own.has_key.then_some(key),
+            value,
+            headers: &self.headers[first_header as usize..own.headers_end as usize],
         }
     }
 
