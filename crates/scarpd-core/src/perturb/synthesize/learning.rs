@@ -57,6 +57,7 @@ impl Synthesizer {
         }
         self.distribution.copy_to_unmeasured(self.commonest());
         self.settle();
+        self.plan_pauses(spent.label);
     }
 
     fn update(&mut self, windows: &[Window]) -> Result<(), Changed> {

@@ -23,6 +23,15 @@ pub fn dot<T: Copy + Default + Add<Output = T> + Mul<Output = T>>(one: &[T], oth
     rest.iter().zip(its).fold(sum, |sum, (&a, &b)| sum + a * b)
 }
 
+#[inline(always)]
+pub fn sum(values: &[f32]) -> f32 {
+    // Eight independent sums are faster than one, and their order is just as deterministic.
+    let (chunks, rest) = values.as_chunks::<8>();
+    let sums =
+        chunks.iter().fold([0.0; 8], |sums, chunk| std::array::from_fn(|i| sums[i] + chunk[i]));
+    sums.iter().chain(rest).sum()
+}
+
 /// Adds `factor` times `other` to `sums`.
 #[inline]
 pub fn add_scaled<T: Copy + Add<Output = T> + Mul<Output = T>>(

@@ -6,12 +6,14 @@
 
 use std::collections::BTreeMap;
 
+use multiversion::multiversion;
 use serde::{Deserialize, Serialize};
 
 use super::bins::MAX_BINS;
 use super::cells::Context;
 use super::features::Features;
 use super::histogram::Histogram;
+use super::linear::sum;
 use super::trend::Trend;
 
 /// A field has at most `MAX_CONTEXTS` weight tables that depend on other columns. At most
@@ -166,17 +168,7 @@ impl LabelModel {
         out: &'a mut Probabilities,
     ) -> &'a [f32] {
         let out = &mut out[..self.shares.len()];
-        out.copy_from_slice(&self.tables[0].weights[0]);
-        for Table { context, stride, weights, .. } in &self.tables[1..] {
-            let row = &weights[context.bin(|column| bins[column], *stride)];
-            out.iter_mut().zip(row).for_each(|(product, weight)| *product *= weight);
-        }
-        if !self.trend.slopes.is_empty()
-            && let Some(levels) = features.levels(field)
-        {
-            self.trend.apply(features, levels, bins, out);
-        }
-        normalize(out);
+        fill_probabilities(self, field, features, bins, out);
         out
     }
 
@@ -284,11 +276,40 @@ impl LabelModel {
     }
 }
 
+/// It uses wider vectors where the processor has them. The results are the same.
+#[multiversion(targets("x86_64+avx2"))]
+fn fill_probabilities(
+    model: &LabelModel,
+    field: usize,
+    features: &Features,
+    bins: &[u8],
+    out: &mut [f32],
+) {
+    out.copy_from_slice(&model.tables[0].weights[0]);
+    // Most rows are not in the cache. Finding several before using one lets their loads overlap.
+    for tables in model.tables[1..].chunks(MAX_CONTEXTS) {
+        let mut rows = [&[][..]; MAX_CONTEXTS];
+        for (row, Table { context, stride, weights, .. }) in rows.iter_mut().zip(tables) {
+            *row = &weights[context.bin(|column| bins[column], *stride)];
+            std::hint::black_box([row.first().copied(), row.last().copied()]);
+        }
+        for row in &rows[..tables.len()] {
+            out.iter_mut().zip(*row).for_each(|(product, weight)| *product *= weight);
+        }
+    }
+    if !model.trend.slopes.is_empty()
+        && let Some(levels) = features.levels(field)
+    {
+        model.trend.apply(features, levels, bins, out);
+    }
+    normalize(out);
+}
+
 impl Table {
     fn strength(&self, shares: &[f32]) -> f32 {
         let weighted = self.weights.iter().flat_map(|row| row.iter().zip(shares));
-        let sum: f32 = weighted.map(|(weight, share)| share * libm::logf(*weight).abs()).sum();
-        sum / self.weights.len() as f32
+        let total: f32 = weighted.map(|(weight, share)| share * libm::logf(*weight).abs()).sum();
+        total / self.weights.len() as f32
     }
 }
 
@@ -303,11 +324,8 @@ pub fn draw(probabilities: &[f32], fraction: f32) -> usize {
     probabilities.iter().position(is_reached).unwrap_or_else(last)
 }
 
+#[inline(always)]
 pub fn normalize(weights: &mut [f32]) {
-    // Eight independent sums are faster than one, and their order is just as deterministic.
-    let (chunks, rest) = weights.as_chunks::<8>();
-    let sums =
-        chunks.iter().fold([0.0; 8], |sums, chunk| std::array::from_fn(|i| sums[i] + chunk[i]));
-    let factor = 1.0 / sums.iter().chain(rest).sum::<f32>().max(f32::MIN_POSITIVE);
+    let factor = 1.0 / sum(weights).max(f32::MIN_POSITIVE);
     weights.iter_mut().for_each(|weight| *weight *= factor);
 }

@@ -51,6 +51,13 @@ const MIN_JOINT_POWER: f32 = 120.0;
 /// A window that measures a field's range or values may grow to this many times `perturb.window`
 /// records, to find rarer values.
 const SURVEY_WINDOWS: usize = 4;
+/// After `STEADY_RECORDS` records without a drift, a label that has had `STEADY_WINDOWS` windows
+/// pauses after each. The pause grows by one record for every `RECORDS_PER_PAUSED` further ones, up
+/// to `MAX_PAUSE`.
+const STEADY_RECORDS: u64 = 50_000;
+const STEADY_WINDOWS: u32 = 16;
+const RECORDS_PER_PAUSED: u64 = 4;
+const MAX_PAUSE: u64 = 8192;
 
 /// What a window's privacy budget is spent on. Several fields get an equal share of epsilon each.
 pub enum Spending {
@@ -142,6 +149,23 @@ impl Synthesizer {
                 Some(Spending::Pick { partner: None })
             }
             _ => Some(Spending::Tables(self.shares_in_rotation(label, power))),
+        }
+    }
+
+    /// Lets the label that was just measured pause, if the stream has long been steady: its model is
+    /// known by then, and further windows mostly watch for a drift. Ends the pause of every label
+    /// that has a suspicion to follow up, or a survey due.
+    pub(super) fn plan_pauses(&mut self, measured: usize) {
+        let steady_for: u64 = self.labels.iter().map(|label| label.records).sum();
+        let pause = (steady_for.saturating_sub(STEADY_RECORDS) / RECORDS_PER_PAUSED).min(MAX_PAUSE);
+        if self.labels[measured].windows >= STEADY_WINDOWS {
+            self.labels[measured].pause = pause as u32;
+        }
+        for label in 0..self.labels.len() {
+            let state = &self.labels[label];
+            if state.pause > 0 && (state.is_suspect || !self.surveys_due(label, false).is_empty()) {
+                self.labels[label].pause = 0;
+            }
         }
     }
 
@@ -259,8 +283,7 @@ impl Synthesizer {
     fn can_afford(&self, label: usize, needed: f32) -> bool {
         let (state, epsilon) = (&self.labels[label], self.budget.epsilon as f32);
         let needed = (needed / epsilon).min((SURVEY_WINDOWS * self.budget.window) as f32);
-        // The open window's records are left out, so that the answer does not change while it
-        // fills.
+        // The open window's records are left out, so that filling it does not change the answer.
         let earlier = state.records.saturating_sub(state.rows.len() as u64) as f32;
         needed <= (1.5 * state.size as f32).max(earlier / RECORDS_PER_SURVEYED)
     }

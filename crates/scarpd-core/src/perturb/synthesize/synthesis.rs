@@ -107,8 +107,8 @@ impl Synthesis {
     /// `label` is None they become missing. The empty label stands for records that will never have
     /// one.
     ///
-    /// With `is_admitted`, the raw values enter the label's window, which may happen only once for
-    /// a record. `coordinates` seed the draw, and must differ for each call on a stream.
+    /// With `is_admitted`, the raw values are offered to the label's window, which may happen only
+    /// once for a record. `coordinates` seed the draw, and must differ for each call on a stream.
     /// [`measure`](Self::measure) or a [`replay`](Self::replay) of it must follow.
     pub fn perturb(
         &mut self,

@@ -138,6 +138,7 @@ impl Synthesizer {
                 self.learn_pending();
             }
         }
+        self.labels.iter_mut().for_each(|label| label.pause = label.pause.saturating_sub(1));
         let spent = self.pending.as_ref().map(|it| &it.spent);
         let busy = [spent.map(|it| it.label), spent.and_then(|it| Some(it.partner.as_ref()?.0))];
         let (slot, is_handed_over) = self.slots.count(label, busy);
@@ -231,16 +232,14 @@ impl Synthesizer {
         (0..self.searches.len()).filter(is_missing).map(|field| self.columns[field].name.as_str())
     }
 
-    /// Puts a record into its label's window. No record may be held twice.
+    /// Offers a record to its label's window. No record may be held twice.
     pub fn hold(
         &mut self,
         Label(label): Label,
         row: Row,
         texts: impl Iterator<Item = Option<Text>>,
     ) {
-        let state = &mut self.labels[label];
-        state.hold(row, self.searches.len());
-        state.texts.extend(texts);
+        self.labels[label].hold(row, texts, self.searches.len());
     }
 
     pub fn drop_windows(&mut self) {

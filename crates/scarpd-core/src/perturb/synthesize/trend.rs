@@ -8,7 +8,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::features::Features;
-use super::linear::{Cholesky, add_scaled, dot, times};
+use super::linear::{self, Cholesky, add_scaled, dot, times};
 
 /// How often the prior variances are re-estimated in one fit.
 const ROUNDS: usize = 3;
@@ -61,12 +61,12 @@ impl Trend {
 
     /// Multiplies each bin's weight by the trend's factor for one record. The probability of a
     /// missing value stays as it was.
-    #[inline]
+    #[inline(always)]
     pub fn apply(&self, features: &Features, levels: &[f32], bins: &[u8], weights: &mut [f32]) {
         let Some((missing, weights)) = weights.split_last_mut() else { return };
         let Shape { gain, narrowing, level: middle } = self.shape;
         let tilt = gain * (features.weigh(bins, &self.slopes) - self.centre);
-        let before: f32 = if *missing > 0.0 { weights.iter().sum() } else { 0.0 };
+        let before: f32 = if *missing > 0.0 { linear::sum(weights) } else { 0.0 };
         for (weight, level) in weights.iter_mut().zip(levels) {
             let exponent = (level - middle) * (tilt - narrowing / 2.0 * (level - middle));
             // (1 + x / 128) to the power of 128 is near enough to the exponential, and much faster.
@@ -77,7 +77,7 @@ impl Trend {
             *weight *= half * half;
         }
         if before > 0.0 {
-            *missing *= weights.iter().sum::<f32>() / before;
+            *missing *= linear::sum(weights) / before;
         }
     }
 }

@@ -28,7 +28,7 @@ const SAMPLE: usize = 256;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct LabelState {
-    /// The records that have entered a window since the last change of the stream.
+    /// The records that were offered to a window since the last change of the stream.
     pub records: u64,
     /// How many records have had values drawn, by their bin of the propensity score.
     pub drawn: [u32; super::propensity::EDGES.len()],
@@ -52,11 +52,19 @@ pub struct LabelState {
     pub trends_rest: u8,
     /// A running average of the share of the records that a correction moves.
     pub usual_move: f32,
+    /// For this many more labelled records, none of this label's enters its window.
+    pub pause: u32,
 }
 
 impl LabelState {
-    /// Puts a record into the window, and its public values, from `first_public` on, into the sample.
-    pub fn hold(&mut self, row: Row, first_public: usize) {
+    /// Puts a record into the window, unless that pauses, and its public values, from `first_public`
+    /// on, into the sample.
+    pub fn hold(
+        &mut self,
+        row: Row,
+        texts: impl Iterator<Item = Option<Text>>,
+        first_public: usize,
+    ) {
         let place = if self.sample.len() < SAMPLE {
             self.sample.len()
         } else {
@@ -67,7 +75,10 @@ impl LabelState {
         }
         self.sample[place][first_public..].copy_from_slice(&row[first_public..]);
         self.records += 1;
-        self.rows.push(row);
+        if self.pause == 0 {
+            self.rows.push(row);
+            self.texts.extend(texts);
+        }
     }
 
     pub fn drop_window(&mut self) {

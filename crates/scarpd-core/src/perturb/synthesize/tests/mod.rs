@@ -128,6 +128,23 @@ fn assert_draws_agree_with_label(schema: &Schema) {
 }
 
 #[test]
+fn a_long_steady_stream_is_measured_seldom_and_its_drift_is_still_followed() {
+    let (mut synthesis, key) = (fresh(&schema(), 1.0), key(0));
+    let (mut windows, mut agreeing) = ([0; 7], [0; 7]);
+    for (offset, mut raw) in stream(140_000).into_iter().enumerate() {
+        let (part, is_high) = (offset / 20_000, raw.values.numbers[0] >= 60_000.0);
+        let is_flipped = part >= 5;
+        raw.label = Some(if is_high != is_flipped { "yes" } else { "no" }.into());
+        let drawn = push(&mut synthesis, &raw, &key, offset);
+        windows[part] +=
+            synthesis.measure(&key).map_or(0, |it| 1 + usize::from(it.partner.is_some()));
+        agreeing[part] += usize::from((drawn.numbers[0] >= 60_000.0) == is_high);
+    }
+    assert!(windows[1] >= 18 && windows[4] <= 5 && windows[6] >= 18, "{windows:?}");
+    assert!(agreeing[4] > 19_400 && agreeing[6] > 19_000, "{agreeing:?}");
+}
+
+#[test]
 fn a_record_without_a_label_gets_no_value_and_is_not_measured() {
     let (mut synthesis, key) = (fresh(&schema(), 1.0), key(0));
     for (offset, raw) in stream(3000).into_iter().enumerate() {
