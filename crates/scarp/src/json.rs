@@ -48,7 +48,7 @@ pub fn write_float(out: &mut Vec<u8>, number: Option<f64>) {
         return write_value(out, &number);
     }
     let (whole, fraction) = (millionths / 1_000_000, (millionths % 1_000_000) as usize);
-    // Signs come at random, so a branch would often be mispredicted.
+    // Write a minus and take it back if need be, since a branch would often be mispredicted.
     out.push(b'-');
     out.truncate(out.len() - usize::from(number > Some(0.0)));
     if whole >= 10 {
@@ -56,6 +56,7 @@ pub fn write_float(out: &mut Vec<u8>, number: Option<f64>) {
     }
     let ([a, b, c], [d, e, f]) = (DIGITS[fraction / 1000], DIGITS[fraction % 1000]);
     let text = [b'0' + (whole % 10) as u8, b'.', a, b, c, d, e, f];
+    // Trailing zeros are cut, apart from the first decimal.
     let zeros = (u64::from_le_bytes(text) ^ u64::from_le_bytes([b'0'; 8])).leading_zeros() / 8;
     out.extend_from_slice(&text);
     out.truncate(out.len() - zeros.min(5) as usize);

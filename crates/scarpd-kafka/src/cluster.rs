@@ -60,7 +60,7 @@ impl Cluster {
             registry: None,
         };
         // Remove the property's value from librdkafka's error message, since it may be a secret.
-        match cluster.client().create_native_config() {
+        match cluster.configure(&[]).create_native_config() {
             Err(KafkaError::ClientConfig(_, reason, name, value)) => {
                 let reason = reason.replace(&format!("\"{value}\""), "given");
                 Err(format!("librdkafka refuses the property {name:?}: {reason}"))

@@ -225,7 +225,7 @@ impl Cluster {
         }
     }
 
-    fn configure(&self, defaults: &[(&str, &str)]) -> Config {
+    pub(super) fn configure(&self, defaults: &[(&str, &str)]) -> Config {
         let mut config = blank_config();
         config.set("client.id", format!("scarpd.{}", self.settings.application_id));
         for (name, value) in SHARED.iter().chain(defaults) {
@@ -297,13 +297,23 @@ mod tests {
     use super::*;
 
     fn cluster(properties: &[(&str, &str)]) -> Cluster {
+        try_cluster(properties).unwrap()
+    }
+
+    fn try_cluster(properties: &[(&str, &str)]) -> Result<Cluster, String> {
         let properties = properties.iter().map(|&(name, value)| (name.into(), value.into()));
         let settings = KafkaSettings {
             application_id: "loans".into(),
             properties: properties.collect(),
             ..KafkaSettings::default()
         };
-        Cluster::new(&settings, &Default::default(), 1, false).unwrap()
+        Cluster::new(&settings, &Default::default(), 1, false)
+    }
+
+    #[test]
+    fn a_bad_value_is_named_even_if_some_clients_override_it() {
+        let problem = try_cluster(&[("message.max.bytes", "10MB")]).err().unwrap();
+        assert!(problem.contains("message.max.bytes"), "{problem}");
     }
 
     #[test]

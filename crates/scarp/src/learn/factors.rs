@@ -45,7 +45,7 @@ pub fn ranked<'a>(fields: impl Iterator<Item = &'a str>, effects: &[f32]) -> Vec
     factors
 }
 
-/// Rounds halves away from 0, as `f64::round` does. That is a slow call on x86-64.
+/// Rounds as `f64::round` does, without its slow library call on x86-64.
 fn rounded(value: f64, per_unit: f64) -> f64 {
     let units = value * per_unit;
     if !units.is_finite() {
@@ -64,8 +64,8 @@ pub fn log_odds(probability: f64) -> f64 {
     libm::log(probability / (1.0 - probability))
 }
 
-/// Writes one weight for each label, such that the weighted sum of the labels' scores is the log-odds of
-/// `label` against the others.
+/// Writes one weight for each label, such that the weighted sum of the labels' scores is the
+/// log-odds of `label` against the others.
 pub fn contrast(prediction: &Prediction, label: LabelId, labels: usize, contrast: &mut Vec<f32>) {
     contrast.clear();
     contrast.resize(labels, 0.0);

@@ -1,7 +1,7 @@
 //! Tunes glibc's allocator for librdkafka's threads and buffers.
 
-/// Limits how much freed memory glibc keeps. A limit that its environment variable sets is left
-/// alone. Call this before starting any thread.
+/// Limits how much freed memory glibc keeps. Each limit yields to its `MALLOC_` environment
+/// variable. Call this before starting any thread.
 pub fn tune_malloc() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     {

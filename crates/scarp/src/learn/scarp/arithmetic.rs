@@ -16,7 +16,7 @@ pub fn dot(a: &[f32], b: &[f32]) -> f32 {
             sums[lane] += a[lane] * b[lane];
         }
     }
-    // If the compiler sees how the lanes are added up, it runs the loop two lanes at a time.
+    // Hide how the lanes are added up, or the compiler vectorises only two lanes of the eight.
     let sums = std::hint::black_box(sums);
     let halves: [f32; 4] = std::array::from_fn(|lane| sums[lane] + sums[lane + 4]);
     let rest: f32 = zip(a_rest, b_rest).map(|(a, b)| a * b).sum();

@@ -276,7 +276,8 @@ impl LabelModel {
     }
 }
 
-/// It uses wider vectors where the processor has them. The results are the same.
+/// The body of [`LabelModel::probabilities`]. It uses wider vectors where the processor has them.
+/// The results are the same.
 #[multiversion(targets("x86_64+avx2"))]
 fn fill_probabilities(
     model: &LabelModel,

@@ -22,7 +22,7 @@ const BLOCK: usize = 32;
 /// The credits of this many fields are added up in one go.
 const LANES: usize = 16;
 
-/// For each field, how much its forks have changed the value on the way from a tree's root to a node.
+/// For each field, how much its forks have changed the value between a tree's root and a node.
 type Path = [i16; MAX_FIELDS];
 
 /// Starts on a cache line, so that no vector load spans two.
