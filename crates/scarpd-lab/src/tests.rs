@@ -97,3 +97,18 @@ fn sizes_are_given_to_three_digits() {
         ["0", "0.0123", "7.00", "12.3", "123", "23,500", "1.23e20"]
     );
 }
+
+#[test]
+fn a_drift_that_the_resting_trees_miss_still_brings_back_the_full_pace_of_learning() {
+    let drift_every = Some(40_000);
+    let settings = GeneratorSettings { drift_every, ..GeneratorSettings::new(Stream::Agrawal) };
+    let mut generator = Generator::new(&settings).unwrap();
+    let mut records = vec![Record::default(); 100_000];
+    records.iter_mut().for_each(|record| generator.next(record));
+    let mut trial = Trial::new(generator.schema(), &TrialSettings::default(), None).unwrap();
+    trial.train(&records[..95_000]);
+    trial.keep_answers();
+    trial.train(&records[95_000..]);
+    let right = trial.take_answers().filter(|it| it.predicted == it.actual).count();
+    assert!(right > 4830, "{right} of 5000");
+}

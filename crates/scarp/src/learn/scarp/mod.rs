@@ -401,6 +401,9 @@ impl Learner for Scarp {
         }
         let before = self.rules[place].label;
         let drifts = self.confirms_drift(place, label).into();
+        if let Some(experts) = self.experts.as_mut().filter(|_| drifts > 0) {
+            experts.last_drift = self.now;
+        }
         let after = self.rules[place].label;
         self.rules[place].remember(record);
         let mut outcome = LearnOutcome { label, splits: 0, drifts };

@@ -43,6 +43,8 @@ use crate::model::Prediction;
 
 const SECTION: Section = Section { name: "experts", version: 1 };
 const WINDOW: Section = Section { name: "window", version: 1 };
+/// Older checkpoints lack this section, and then no drift is known.
+const LAST_DRIFT: Section = Section { name: "last drift", version: 1 };
 const BLENDS: [Blend; 3] = [Blend::Published, Blend::Delayed, Blend::Inline];
 /// Each label's share is a moving average over about this many records.
 const SHARE_HORIZON: u64 = 10_000;
@@ -59,6 +61,9 @@ pub struct Experts {
     budget: ExpertBudget,
     /// Watches the loss of the answers that were given.
     loss: LossMonitor,
+    /// The time of the last drift that a rule confirmed. The trees miss one that comes while they
+    /// rest.
+    pub last_drift: u64,
     panel: Panel,
     /// One for each of [`BLENDS`].
     mixers: [Mixer; 3],
@@ -74,6 +79,7 @@ impl Default for Experts {
             seen: 0,
             budget: ExpertBudget::default(),
             loss: LossMonitor::default(),
+            last_drift: 0,
             panel: Panel::default(),
             mixers,
             directions: None,
@@ -132,7 +138,7 @@ impl Experts {
         let since = self.panel.experts[TREES].as_ref().and_then(|trees| trees.steady_since());
         let recency = self.mixers[Blend::Delayed as usize].weights()[1 + NEIGHBOURS];
         let since = since.filter(|_| recency < MAX_STEADY_WEIGHT);
-        since.map_or(1, |since| pace::slowdown(time.saturating_sub(since)))
+        since.map_or(1, |since| pace::slowdown(time.saturating_sub(since.max(self.last_drift))))
     }
 
     pub fn are_at_work(&self) -> bool {
@@ -279,6 +285,7 @@ impl Experts {
         for (kind, expert) in EXPERTS.iter().zip(experts) {
             expert.iter().for_each(|expert| expert.save(kind.section, out));
         }
+        out.put(LAST_DRIFT, &self.last_drift);
     }
 
     /// Restores the experts from a checkpoint. One that the checkpoint lacks starts untrained, with
@@ -291,6 +298,7 @@ impl Experts {
             *expert = (kind.restore)(stored, kind.section)?;
         }
         let mixers = BLENDS.map(|blend| mixers[blend as usize].with_members(&members(blend)));
-        Ok(Self { seen, budget, loss, panel, mixers, directions: None })
+        let last_drift = stored.take_optional(LAST_DRIFT)?.unwrap_or_default();
+        Ok(Self { seen, budget, loss, last_drift, panel, mixers, directions: None })
     }
 }
