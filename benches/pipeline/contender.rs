@@ -9,7 +9,8 @@ use crate::workload::Workload;
 
 /// The smallest heap, of 128 MiB to 1 GiB by doubling, that cost the rival's tree no CPU time.
 const TREE_HEAP: &str = "-Xmx256m";
-const FOREST_HEAP: &str = "-Xmx1g";
+/// The forest grows with the stream, and outgrows 1 GiB on the default backlog.
+const FOREST_HEAP: &str = "-Xmx4g";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Contender {
