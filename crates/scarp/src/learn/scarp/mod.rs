@@ -18,6 +18,7 @@ mod sample;
 mod sections;
 mod split;
 mod tree;
+mod winner;
 
 use serde_json::{Value, json};
 
@@ -37,12 +38,11 @@ use super::directions::Directions;
 use super::labels::Relabelling;
 use super::learner::{Answering, Learner, RuleList, Size, Timing};
 use super::rule_masks::RuleMasks;
-use super::rule_set::{Distances, choose};
+use super::rule_set::Distances;
 use super::scratch::Scratch;
 use super::settings::LearnerSettings;
 use super::stored::SectionWriter;
-use super::tally::first_best;
-use super::vocabulary::{Number, Row, RowBuffer, Vocabulary, Width};
+use super::vocabulary::{Row, RowBuffer, Vocabulary, Width};
 use crate::model::{self, By, Condition, LabelId, LearnOutcome, Prediction};
 
 /// When runs of one label are this many times as long as by chance, the experts mostly learn which
@@ -51,8 +51,6 @@ use crate::model::{self, By, Condition, LabelId, LearnOutcome, Prediction};
 const MAX_RUN_LENGTH: f64 = 25.0;
 /// Records between two checks of the memory budget.
 const BUDGET_INTERVAL: u64 = 64;
-/// The rules are turned into masks once they have stayed the same for this many records.
-const MASK_INTERVAL: u64 = 32;
 
 pub struct Scarp {
     limits: Limits,
@@ -121,56 +119,9 @@ impl Scarp {
         }
     }
 
-    /// The most confident rule that covers the row, or else the nearest by the fields' `weights`.
-    fn find_winner<W: AsRef<[f64]>>(
-        &self,
-        row: Row<impl Number>,
-        weights: impl FnOnce() -> W,
-    ) -> Option<(usize, By)> {
-        let regions = self.rules.iter().map(|rule| &rule.region);
-        choose(regions, |place| self.rules[place].confidence(), row, weights)
-    }
-
-    /// Like [`find_winner`](Self::find_winner), and faster where there are many rows.
-    fn winner_finder(&self) -> impl FnMut(Row<f32>) -> Option<(usize, By)> {
-        let (masks, mut mask) = (self.rule_masks(), Vec::new());
-        let confidences: Vec<f64> = self.rules.iter().map(Rule::confidence).collect();
-        let weights: Vec<f64> = self.moments.weights().collect();
-        move |row| {
-            let covering = masks.covering(row, &mut mask).map(|place| (place, confidences[place]));
-            let winner = first_best(covering).map(|place| (place, By::Rule));
-            winner.or_else(|| self.find_winner(row, || &weights))
-        }
-    }
-
-    fn rule_masks(&self) -> RuleMasks {
-        let regions: Vec<_> = self.rules.iter().map(|rule| &rule.region).collect();
-        RuleMasks::new(&regions, self.width.numbers)
-    }
-
-    fn renew_masks(&mut self) {
-        let has_settled =
-            std::mem::replace(&mut self.checked_revision, self.revision) == self.revision;
-        if has_settled && self.current_masks().is_none() {
-            self.masks = Some((self.revision, self.rule_masks()));
-        }
-    }
-
-    fn current_masks(&self) -> Option<&RuleMasks> {
-        self.masks
-            .as_ref()
-            .filter(|(revision, _)| *revision == self.revision)
-            .map(|(_, masks)| masks)
-    }
-
     /// Finds the row's rule, and asks the experts of the blends up to `widest`.
     fn consult(&self, row: Row, widest: Blend, work: &mut Work) {
-        let covering = self.current_masks().and_then(|masks| {
-            let covering = masks.covering(row, &mut work.mask);
-            first_best(covering.map(|place| (place, self.rules[place].confidence())))
-        });
-        let search = || self.find_winner(row, || self.moments.weights().collect::<Vec<_>>());
-        work.winner = covering.map(|place| (place, By::Rule)).or_else(search);
+        work.winner = self.winner_of(row, &mut work.mask);
         self.consult_winner(row, widest, work);
     }
 
@@ -422,9 +373,7 @@ impl Learner for Scarp {
         if self.now.is_multiple_of(BUDGET_INTERVAL) {
             self.keep_to_budget();
         }
-        if self.now.is_multiple_of(MASK_INTERVAL) {
-            self.renew_masks();
-        }
+        self.renew_masks();
         outcome
     }
 

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use super::drift::Trial;
 use super::memory::{Memory, Remembered};
-
 use crate::learn::labels::Relabelling;
 use crate::learn::region::{Region, Side};
 use crate::learn::tally::Tally;
